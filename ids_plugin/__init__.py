@@ -1,0 +1,1 @@
+"""Flow-based intrusion detection for mobile networks."""

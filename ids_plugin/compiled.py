@@ -1,0 +1,97 @@
+"""How this package uses Numba: two decorators, their cache, and a few machine instructions.
+
+Compiled code allocates nothing. Callers pass in every array, which lets Numba leave out reference
+counting. Numba checks no bounds either, unless NUMBA_BOUNDSCHECK=1 is set, as the fuzz tests do.
+"""
+
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy.typing as npt
+import platformdirs
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+Array: TypeAlias = npt.NDArray[Any]
+Record: TypeAlias = Any
+"""One element of a structured array. Compiled code reads and writes its fields in place."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parent.parent
+_OWN_IMPORT = re.compile(r"^from (ids_plugin[\w.]*) import (\w+)", re.MULTILINE)
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    users_choice = numba.config.CACHE_DIR
+    cache = Path(users_choice or platformdirs.user_cache_dir("ids-plugin"))
+    # Numba notices edits to a kernel's own file only, so the folder is named after all that it imports.
+    numba.config.CACHE_DIR = str(cache / f"{_fingerprint(function.__module__)}-{numba.config.BOUNDSCHECK}")
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = users_choice
+
+
+def inline(function: Function) -> Function:
+    """Compile a function that compiled code calls, into each of its callers."""
+    return cast(Function, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+@functools.cache
+def _fingerprint(module: str) -> str:
+    sources: dict[Path, str] = {}
+    pending = [module]
+    while pending:
+        path = _ROOT / (pending.pop().replace(".", "/") + ".py")
+        if path not in sources and path.is_file():
+            sources[path] = path.read_text(encoding="utf-8")
+            for package, name in _OWN_IMPORT.findall(sources[path]):
+                pending += [package, f"{package}.{name}"]
+    return hashlib.sha256("".join(sources.values()).encode()).hexdigest()[:16]
+
+
+def _instruction(typing: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(typing))
+
+
+@_instruction
+def popcount(_context: Any, word: Any) -> Any:
+    """The number of set bits in a 64-bit word."""
+    return types.int64(word), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+@_instruction
+def folded_product(_context: Any, left: Any, right: Any) -> Any:
+    """The two halves of the 128-bit product of two 64-bit words, XORed."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        wide, word = ir.IntType(128), ir.IntType(64)
+        product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
+        return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), word)
+
+    return types.uint64(types.uint64, types.uint64), generate
+
+
+@_instruction
+def prefetch(_context: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the cache. An index out of bounds is harmless."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        number = cgutils.int32_t
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        instruction = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(instruction, [address, number(1), number(3), number(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), generate

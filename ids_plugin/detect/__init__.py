@@ -1,0 +1,1 @@
+"""Model bundles, and the verdicts that they give on rows."""

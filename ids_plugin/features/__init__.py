@@ -1,0 +1,1 @@
+"""Flow records to the rows that a model judges."""

@@ -1,0 +1,1 @@
+"""The flow record that every source yields, and the table that builds it."""

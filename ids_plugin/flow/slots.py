@@ -1,0 +1,115 @@
+"""A fixed-size hash table for compiled code, shared by every table that traffic can fill.
+
+Entries live in an array of records that have the fields of `HEADER`. An open-addressing index finds
+them by a keyed 64-bit hash. A clock hand picks the entry to reuse, sparing those in recent use.
+"""
+
+import secrets
+
+import numpy as np
+
+from ids_plugin.compiled import Array, folded_product, inline, prefetch
+
+HEADER = [("hash", "u8"), ("recent", "u1")]
+"""`hash` is 0 in an empty entry. `recent` spares the entry from one pass of the hand."""
+
+_HALF = np.uint64(32)
+_SLOT_BITS = np.uint64(0xFFFFFFFF)
+
+
+def hash_key(repeatable: bool) -> Array:
+    """A key for `keyed_hash`: fixed, so that a replay repeats, or secret, so that nobody can aim collisions."""
+    return np.random.default_rng(2152 if repeatable else secrets.randbits(128)).integers(
+        1 << 63, size=4, dtype=np.uint64
+    ) | np.uint64(1 << 63 | 1)
+
+
+def resident(length: int, dtype: np.dtype) -> Array:
+    """Zeroed records whose memory is claimed now, so that the process does not grow as a table fills."""
+    return np.full(length * dtype.itemsize, 0, np.uint8).view(dtype)
+
+
+def new_index(capacity: int) -> Array:
+    """An index for this many entries, at most half full. A cell is a hash's upper half and a slot plus one."""
+    return resident(2 << (capacity - 1).bit_length(), np.dtype(np.uint64))
+
+
+@inline
+def keyed_hash(key: Array, first: np.uint64, second: np.uint64, third: np.uint64) -> np.uint64:
+    """Mix three words into one that is never 0."""
+    mixed = folded_product(first ^ key[0], second ^ key[1])
+    mixed = folded_product(mixed ^ key[2], third ^ key[3])
+    return np.uint64(folded_product(mixed, key[0]) | np.uint64(1))
+
+
+@inline
+def _home(index: Array, hashed: np.uint64) -> int:
+    return int(np.int64(hashed >> _HALF) & (len(index) - 1))
+
+
+@inline
+def expect(index: Array, hashed: np.uint64) -> None:
+    """Hide the cache miss of a look-up that will come soon."""
+    prefetch(index, _home(index, hashed))
+
+
+@inline
+def likely_slot(index: Array, hashed: np.uint64) -> int:
+    """A guess at `find` that reads no entry, for prefetching."""
+    return int(np.int64(index[_home(index, hashed)] & _SLOT_BITS) - 1)
+
+
+@inline
+def find(index: Array, entries: Array, hashed: np.uint64) -> int:
+    """The slot of the entry with this hash, or -1."""
+    at = _home(index, hashed)
+    while index[at]:
+        if index[at] >> _HALF == hashed >> _HALF:
+            slot = np.int64(index[at] & _SLOT_BITS) - 1
+            if entries[slot].hash == hashed:
+                return int(slot)
+        at = (at + 1) & (len(index) - 1)
+    return -1
+
+
+@inline
+def next_victim(index: Array, entries: Array, hand: int, start: int, stop: int) -> int:
+    """Move the hand round slots `start` to `stop`, to the next entry that is not in recent use."""
+    while True:
+        hand = hand + 1 if start <= hand + 1 < stop else start
+        if hand + 8 < stop:
+            expect(index, entries[hand + 8].hash)
+        if not entries[hand].recent:
+            return hand
+        entries[hand].recent = 0
+
+
+@inline
+def release(index: Array, entries: Array, slot: int) -> None:
+    """Empty a slot, closing the gap in the index so that it needs no tombstones."""
+    if not entries[slot].hash:
+        return
+    mask = len(index) - 1
+    gap = _home(index, entries[slot].hash)
+    while np.int64(index[gap] & _SLOT_BITS) != slot + 1:
+        gap = (gap + 1) & mask
+    at = (gap + 1) & mask
+    while index[at]:
+        if (at - _home(index, index[at])) & mask >= (at - gap) & mask:
+            index[gap] = index[at]
+            gap = at
+        at = (at + 1) & mask
+    index[gap] = 0
+    entries[slot].hash = 0
+    entries[slot].recent = 0
+
+
+@inline
+def occupy(index: Array, entries: Array, slot: int, hashed: np.uint64) -> None:
+    """Give a slot to a hash that is not in the table. The caller resets the entry's other fields."""
+    release(index, entries, slot)
+    at = _home(index, hashed)
+    while index[at]:
+        at = (at + 1) & (len(index) - 1)
+    index[at] = (hashed & ~_SLOT_BITS) | np.uint64(slot + 1)
+    entries[slot].hash = hashed

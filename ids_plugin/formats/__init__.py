@@ -1,0 +1,1 @@
+"""Incidents and health events as text for a SIEM."""

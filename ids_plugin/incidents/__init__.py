@@ -1,0 +1,1 @@
+"""Flagged flows to incidents that open, update and close."""

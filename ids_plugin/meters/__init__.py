@@ -1,0 +1,1 @@
+"""Packets to flow records, natively or with NFStream."""

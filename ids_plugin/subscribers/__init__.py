@@ -1,0 +1,1 @@
+"""Who is behind an address or a tunnel, from PFCP and from configuration."""

@@ -1,0 +1,1 @@
+"""Made-up traffic, written to capture files only."""

@@ -1,0 +1,36 @@
+"""What an alert says about a subscriber."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Slice:
+    """An S-NSSAI, as TS 29.571 writes it."""
+
+    sst: int
+    sd: str | None = None
+
+
+@dataclass(frozen=True)
+class Subscriber:
+    """All that is known of the subscriber on one side of a flow. The rest is None.
+
+    `supi`, `gpsi` and `pei` are pseudonyms unless the settings ask for them in clear.
+    """
+
+    role: Literal["source", "target"] | None = None
+    ue_ip: str | None = None
+    teid: int | None = None
+    qfi: int | None = None
+    supi: str | None = field(default=None, repr=False)
+    gpsi: str | None = field(default=None, repr=False)
+    pei: str | None = field(default=None, repr=False)
+    dnn: str | None = None
+    slice: Slice | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        """The value of `ids.subscriber`, without the keys that are unknown."""
+        return asdict(
+            self, dict_factory=lambda items: {key: value for key, value in items if value is not None}
+        )

@@ -1,0 +1,1 @@
+"""Records labelled attack and benign traffic between two isolated test hosts."""

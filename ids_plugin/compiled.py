@@ -82,16 +82,22 @@ def folded_product(_context: Any, left: Any, right: Any) -> Any:
 
 
 @_instruction
-def prefetch(_context: Any, array: Any, index: Any) -> Any:
-    """Start loading `array[index]` into the cache. An index out of bounds is harmless."""
+def _prefetch(_context: Any, array: Any, index: Any, offset: Any) -> Any:
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        address = builder.gep(address, [arguments[2]])
         number = cgutils.int32_t
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
         instruction = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
         builder.call(instruction, [address, number(1), number(3), number(1)])
         return context.get_dummy_value()
 
-    return types.void(array, types.int64), generate
+    return types.void(array, types.int64, types.int64), generate
+
+
+@inline
+def prefetch(array: Array, index: int, offset: int = 0) -> None:
+    """Start loading the cache line `offset` bytes into `array[index]`. Going out of bounds is harmless."""
+    _prefetch(array, index, offset)

@@ -14,6 +14,8 @@ from ids_plugin.compiled import Array
 
 SECOND = 1_000_000
 FOREVER = 1 << 61
+MAX_LATENESS = 5 * SECOND
+"""Traffic further behind the newest than this means that the input's clock was set back."""
 
 ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
@@ -110,6 +112,4 @@ class FlowBatch:
     """Flow records from one source, roughly in the order of their `first` times."""
 
     records: Array
-    complete_to: int
-    """Later batches hold no slice that began before this time, unless the input's clock goes back."""
     applications: Sequence[str] = ("",)

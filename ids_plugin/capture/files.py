@@ -1,0 +1,98 @@
+"""Capture files and standard input, read as one stream of frames."""
+
+import contextlib
+import itertools
+import sys
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ids_plugin.capture import pcap, pcapng, timeline
+from ids_plugin.capture.frames import READABLE_LINKS, Frames, link_name
+from ids_plugin.capture.stream import CutShort, Damaged, Window
+
+STDIN = "-"
+_READABLE = np.isin(np.arange(1 << 16), READABLE_LINKS)
+
+
+@dataclass
+class Reading:
+    """How far the reading of some files has come, and what went wrong with them."""
+
+    bytes_read: int = 0
+    counters: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """Traffic was left unread. Whatever could be read has been."""
+
+
+def read_frames(paths: Iterable[str | Path], reading: Reading | None = None) -> Iterator[Frames]:
+    """The frames of all the files in time order, whichever order the files are given in."""
+    reading = reading or Reading()
+    captures = [
+        (str(path), timeline.redate_strays(_read_file(str(path), reading), reading.counters))
+        for path in paths
+    ]
+    if len(captures) == 1:
+        return captures[0][1]
+    return timeline.merge(_with_first_time(path, batches) for path, batches in captures)
+
+
+def _with_first_time(path: str, batches: Iterator[Frames]) -> tuple[int, Iterator[Frames]]:
+    if path != STDIN and Path(path).is_file():
+        # Look through a second handle, so that an archive of rotated files is not open all at once.
+        with contextlib.closing(_read_file(path, Reading())) as preview:
+            first = next(preview, None)
+    elif first := next(batches, None):
+        batches = itertools.chain([first], batches)
+    return int(first.times.min()) if first else 0, batches
+
+
+def _read_file(path: str, reading: Reading) -> Generator[Frames, None, None]:
+    name = "standard input" if path == STDIN else path
+    try:
+        opened: Any = contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else Path(path).open("rb")  # noqa: SIM115
+        with opened as file:
+            yield from _read_stream(name, Window(file), reading)
+    except OSError as error:
+        reading.errors.append(f"{name}: {error.strerror}; give a readable pcap or pcapng file")
+
+
+def _read_stream(name: str, window: Window, reading: Reading) -> Iterator[Frames]:
+    unreadable: Counter[int] = Counter()
+    frame_count = reported_bytes = 0
+    try:
+        if not window.require(1):
+            reading.errors.append(f"{name}: is empty, without even a capture header; capture it again")
+            return
+        magic = window.peek(4)
+        if magic != pcapng.MAGIC and magic not in pcap.MAGICS:
+            reading.errors.append(f"{name}: is not a pcap or pcapng capture; convert it with editcap")
+            return
+        for frames in pcapng.read(window) if magic == pcapng.MAGIC else pcap.read(window):
+            links = frames.index["link"]
+            if not (readable := _READABLE.take(links)).all():
+                unreadable.update(links[~readable].tolist())
+            frame_count += len(links)
+            reading.bytes_read += window.file.bytes_read - reported_bytes
+            reported_bytes = window.file.bytes_read
+            yield frames
+    except CutShort:
+        (reading.warnings if window.offset else reading.errors).append(
+            f"{name}: cut short in the record at offset {window.offset}, after {frame_count:,} packets; "
+            "copy it again if it should be whole"
+        )
+    except Damaged as damage:
+        reading.errors.append(
+            f"{name}: damaged at offset {window.offset} ({damage}); only the {frame_count:,} packets "
+            "before it were read, so copy it again or repair it with pcapfix"
+        )
+    for link, count in unreadable.items():
+        (reading.errors if unreadable.total() == frame_count else reading.warnings).append(
+            f"{name}: cannot read link type {link_name(link)}, in {count:,} of {frame_count:,} packets; "
+            "capture as Ethernet, raw IP or Linux cooked"
+        )

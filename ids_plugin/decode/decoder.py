@@ -1,0 +1,104 @@
+"""Frames to PACKET records that describe the innermost IP packet."""
+
+import numpy as np
+
+from ids_plugin.capture.frames import BATCH, FRAME, Frames
+from ids_plugin.compiled import Array, Record, inline, kernel, prefetch
+from ids_plugin.decode.fragments import (
+    CAPACITY,
+    Fragments,
+    datagram_hash,
+    follow_fragment,
+    new_fragments,
+    release_orphans,
+)
+from ids_plugin.decode.ip import read_ip, read_transport
+from ids_plugin.decode.link import find_ip, link_payload
+from ids_plugin.decode.outcome import DECODED, HELD, IGNORED
+from ids_plugin.decode.tunnels import PLAIN, unwrap
+from ids_plugin.flow.record import FRAGMENT, LATER_FRAGMENT, PACKET, SRC_TUNNEL
+from ids_plugin.flow.slots import hash_key
+
+MAX_TUNNELS = 8
+"""A packet that is wrapped deeper than this counts as a flow between that depth's endpoints."""
+
+NO_DATA: Array = np.empty(0, np.uint8)
+
+
+class Decoder:
+    """The packets that it returns are overwritten by its next call.
+
+    A packet whose `captured_to` is 0 has no bytes in the buffer: it is fragments that were held.
+    """
+
+    def __init__(self, *, repeatable: bool = True, tunnels: bool = True) -> None:
+        self._outcomes = np.zeros(HELD + 1, np.int64)
+        self._fragments = new_fragments(hash_key(repeatable), self._outcomes)
+        self._packets = np.zeros(BATCH + CAPACITY, PACKET)
+        self._depth = MAX_TUNNELS if tunnels else 0
+
+    def decode(self, frames: Frames) -> Array:
+        return self._run(frames.data, frames.index, int(frames.index[-1]["time"]))
+
+    def expire(self, now: int) -> Array:
+        """The fragments whose first has not come by now."""
+        return self._run(NO_DATA, np.empty(0, FRAME), now)
+
+    def _run(self, data: Array, index: Array, now: int) -> Array:
+        return self._packets[: _decode(data, index, now, self._depth, self._fragments, self._packets)]
+
+    @property
+    def received(self) -> int:
+        return int(self._outcomes.sum())
+
+    @property
+    def ignored(self) -> dict[str, int]:
+        """The frames that are in no flow, by reason."""
+        return {reason: int(self._outcomes[outcome]) for outcome, reason in IGNORED.items()}
+
+
+@kernel
+def _decode(data: Array, index: Array, now: int, depth: int, fragments: Fragments, packets: Array) -> int:
+    count = 0
+    for at in range(len(index) + 1):
+        count = release_orphans(fragments, index[at].time if at < len(index) else now, packets, count)
+        if at == len(index):
+            break
+        if at + 8 < len(index):
+            prefetch(data, index[at + 8].at + 64)
+        outcome = _decode_frame(data, index[at], depth, fragments, packets[count])
+        fragments.outcomes[outcome] += 1
+        count += outcome == DECODED
+    return count
+
+
+@inline
+def _decode_frame(data: Array, frame: Record, depth: int, fragments: Fragments, packet: Record) -> int:
+    packet.time = packet.end = frame.time
+    packet.packets = 1
+    packet.session = packet.marks = packet.application = packet.qfi = packet.teid = 0
+    packet.tunnel_hi = packet.tunnel_lo = 0
+    end, wire_end = frame.at + frame.captured, frame.at + max(frame.captured, frame.length)
+    outcome, at, ethertype = link_payload(data, np.int64(frame.at), end, frame.link)
+    while outcome == DECODED and ethertype != PLAIN:
+        outcome, at = find_ip(data, at, end, ethertype)
+        if outcome != DECODED:
+            break
+        packet.marks &= ~FRAGMENT
+        packet.src_port = packet.dst_port = packet.tcp_flags = packet.icmp_type = packet.icmp_code = 0
+        outcome, identification = read_ip(data, at, end, wire_end, packet)
+        if outcome != DECODED:
+            break
+        later, ethertype = packet.marks & LATER_FRAGMENT != 0, PLAIN
+        if not later:
+            outcome = read_transport(data, packet)
+            # What a subscriber sends is the subscriber's traffic, even if it looks like a tunnel.
+            if outcome == DECODED and depth > 0 and not packet.marks & SRC_TUNNEL:
+                outcome, at, ethertype = unwrap(data, packet)
+                depth, end = depth - 1, packet.captured_to
+        if packet.marks & FRAGMENT:
+            consumed = ethertype != PLAIN or outcome != DECODED
+            hashed = datagram_hash(fragments, packet, identification)
+            fragment_outcome = follow_fragment(fragments, hashed, packet, later, consumed)
+            outcome = fragment_outcome if later else outcome
+    return outcome

@@ -1,0 +1,303 @@
+"""Packets joined into two-way flows, which are reported in slices while they last.
+
+A flow with unreported packets waits in a queue, so slices come out in the order in which they began.
+When the queue is full its oldest slice is reported early, and only reported flows lose their place
+in the table. No packet is ever dropped.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ids_plugin.compiled import Array, Record, inline, kernel, prefetch
+from ids_plugin.flow.record import (
+    ACK,
+    DOWNLINK,
+    DST_SHARED,
+    DST_TUNNEL,
+    FIN,
+    FIRST,
+    FLOW,
+    FOREVER,
+    HAS_ICMP,
+    HAS_QFI,
+    LAST,
+    MAX_LATENESS,
+    PACKET,
+    RST,
+    SRC_SHARED,
+    SRC_TUNNEL,
+    SYN,
+    UPLINK,
+    Cuts,
+)
+from ids_plugin.flow.slots import (
+    HEADER,
+    expect,
+    find,
+    hash_key,
+    keyed_hash,
+    likely_slot,
+    new_index,
+    next_victim,
+    occupy,
+    release,
+    resident,
+)
+
+DEFAULT_CAPACITY = 1 << 19
+_RECORDS = 8192
+_LOOKAHEAD = 16
+_FLOW_ID_BITS = np.uint64((1 << 52) - 1)  # JSON readers keep 53 bits
+_NO_PACKETS = np.empty(0, PACKET)
+
+_ENTRY = np.dtype(
+    [*HEADER, ("queued", "u1"), ("src_seen", "u1"), ("dst_seen", "u1"), ("flow", FLOW)], align=True
+)
+"""`src_seen` and `dst_seen` are the TCP flags of the whole flow."""
+_WAITING = np.dtype([("due", "i8"), ("slot", "i8")])
+_STATE = np.dtype([(name, "i8") for name in ("clock", "hand", "head", "queued", "flows", "cut_early")])
+
+
+class _Table(NamedTuple):
+    entries: Array
+    cells: Array
+    queue: Array
+    state: Array
+    key: Array
+    hashes: Array
+
+
+class FlowTable:
+    """Its methods yield arrays of FLOW records, which the caller may keep."""
+
+    def __init__(self, cuts: Cuts, *, capacity: int = DEFAULT_CAPACITY, repeatable: bool = True) -> None:
+        self._cuts = cuts
+        self._table = _Table(
+            entries=resident(capacity, _ENTRY),
+            cells=new_index(capacity),
+            queue=resident(capacity * 3 // 4, _WAITING),
+            state=np.zeros(1, _STATE),
+            key=hash_key(repeatable),
+            hashes=np.zeros(_LOOKAHEAD, np.uint64),
+        )
+
+    def add(self, packets: Array, now: int = 0) -> Iterator[Array]:
+        """Count the packets, and report the slices that are due by the last of them, or by `now`."""
+        while True:
+            records = np.empty(_RECORDS, FLOW)
+            used, count = _add(self._table, self._cuts, packets, now, records)
+            if count:
+                yield records[:count]
+            if count < _RECORDS:
+                return
+            packets = packets[used:]
+
+    def advance(self, now: int) -> Iterator[Array]:
+        return self.add(_NO_PACKETS, now)
+
+    def finish(self) -> Iterator[Array]:
+        return self.advance(FOREVER * 2)
+
+    @property
+    def complete_to(self) -> int:
+        """Every slice that began before this time has been reported."""
+        return int(self._table.state["clock"][0]) - self._cuts.slice
+
+    def counters(self) -> dict[str, int]:
+        state = self._table.state[0]
+        return {
+            "flows": int(state["flows"]),
+            "flows_open": int(state["queued"]),
+            "flows_open_limit": len(self._table.queue),
+            "flows_cut_early": int(state["cut_early"]),
+        }
+
+
+@kernel
+def _add(table: _Table, cuts: Cuts, packets: Array, now: int, records: Array) -> tuple[int, int]:
+    """Returns how many packets were used and how many records written. It stops when `records` is full."""
+    state, count = table.state[0], 0
+    for at in range(-_LOOKAHEAD, len(packets) + 1):
+        if at >= 0:
+            time = packets[at].time if at < len(packets) else max(now, state.clock)
+            set_back = time < state.clock - MAX_LATENESS
+            count = _report_due(table, cuts, FOREVER * 2 if set_back else time, records, count)
+            if count == len(records):
+                return at, count
+            state.clock = time if set_back else max(time, state.clock)
+            if at == len(packets):
+                break
+            _count_packet(table, cuts, packets[at], table.hashes[at % _LOOKAHEAD])
+        # Two steps of prefetching, for the index and then the entry, hide both cache misses.
+        if at + _LOOKAHEAD < len(packets):
+            table.hashes[at % _LOOKAHEAD] = _flow_hash(table.key, packets[at + _LOOKAHEAD])
+            expect(table.cells, table.hashes[at % _LOOKAHEAD])
+        _prefetch_entry(table, likely_slot(table.cells, table.hashes[(at + _LOOKAHEAD // 2) % _LOOKAHEAD]))
+    return len(packets), count
+
+
+@inline
+def _prefetch_entry(table: _Table, slot: int) -> None:
+    prefetch(table.entries, slot)
+    prefetch(table.entries, slot, 64)
+    prefetch(table.entries, slot, 128)
+
+
+@inline
+def _flow_hash(key: Array, packet: Record) -> np.uint64:
+    one = keyed_hash(key, packet.src_hi, packet.src_lo, np.uint64(packet.src_port))
+    other = keyed_hash(key, packet.dst_hi, packet.dst_lo, np.uint64(packet.dst_port))
+    return keyed_hash(key, one + other, np.uint64(packet.protocol), np.uint64(packet.session))
+
+
+@inline
+def _enqueue(table: _Table, cuts: Cuts, slot: int, now: int) -> None:
+    state = table.state[0]
+    tail = state.head + state.queued
+    waiting = table.queue[tail if tail < len(table.queue) else tail - len(table.queue)]
+    waiting.due, waiting.slot = now + min(cuts.slice, cuts.idle), slot
+    state.queued += 1
+
+
+@inline
+def _report_due(table: _Table, cuts: Cuts, now: int, records: Array, count: int) -> int:
+    state = table.state[0]
+    while state.queued and count < len(records):
+        due, slot = table.queue[state.head].due, table.queue[state.head].slot
+        early = due > now
+        if early and state.queued < len(table.queue):
+            break
+        state.head = state.head + 1 if state.head + 1 < len(table.queue) else 0
+        state.queued -= 1
+        _prefetch_entry(table, table.queue[min(state.head + 8, len(table.queue) - 1)].slot)
+        entry = table.entries[slot]
+        flow = entry.flow
+        idle = now - flow.last >= cuts.idle
+        if not (early or idle or cuts.slice <= cuts.idle or now - flow.first >= cuts.slice):
+            _enqueue(table, cuts, slot, now)
+            continue
+        if idle:
+            flow.marks |= LAST
+            release(table.cells, table.entries, slot)
+        records[count] = flow
+        count += 1
+        state.cut_early += early
+        entry.queued = 0
+        flow.marks &= ~FIRST
+        flow.src_packets = flow.dst_packets = flow.src_bytes = flow.dst_bytes = 0
+        flow.src_flags = flow.dst_flags = 0
+    return count
+
+
+@inline
+def _count_packet(table: _Table, cuts: Cuts, packet: Record, hashed: np.uint64) -> None:
+    slot = find(table.cells, table.entries, hashed)
+    if slot >= 0 and _has_ended(table.entries[slot], cuts, packet):
+        table.entries[slot].flow.marks |= LAST
+        release(table.cells, table.entries, slot)
+        slot = -1
+    if slot < 0:
+        slot = _start_flow(table, packet, hashed)
+    else:
+        table.entries[slot].recent = 1
+    entry = table.entries[slot]
+    flow = entry.flow
+    if not entry.queued:
+        entry.queued = 1
+        flow.first = flow.last = packet.time
+        _enqueue(table, cuts, slot, table.state[0].clock)
+    flow.first, flow.last = min(flow.first, packet.time), max(flow.last, packet.end)
+    forward = _is_forward(flow, packet)
+    if forward:
+        flow.src_packets += packet.packets
+        flow.src_bytes += packet.bytes
+        flow.src_flags |= packet.tcp_flags
+        entry.src_seen |= packet.tcp_flags
+    else:
+        flow.dst_packets += packet.packets
+        flow.dst_bytes += packet.bytes
+        flow.dst_flags |= packet.tcp_flags
+        entry.dst_seen |= packet.tcp_flags
+    flow.application = packet.application or flow.application
+    if packet.marks:
+        _keep_attributes(flow, packet, forward)
+
+
+@inline
+def _is_forward(flow: Record, packet: Record) -> bool:
+    return bool(
+        (packet.src_lo == flow.src_lo) & (packet.src_port == flow.src_port) & (packet.src_hi == flow.src_hi)
+    )
+
+
+@inline
+def _has_ended(entry: Record, cuts: Cuts, packet: Record) -> bool:
+    """Whether a packet with this entry's hash begins another flow."""
+    flow = entry.flow
+    # The hash already agrees. Sums, which are the same both ways, unmask a collision without a branch.
+    same = (
+        (packet.src_lo + packet.dst_lo == flow.src_lo + flow.dst_lo)
+        & (packet.src_hi + packet.dst_hi == flow.src_hi + flow.dst_hi)
+        & (packet.src_port + packet.dst_port == flow.src_port + flow.dst_port)
+    )
+    if not same or abs(packet.time - flow.last) >= cuts.idle:
+        return True
+    if packet.tcp_flags & (SYN | ACK) != SYN:
+        return False
+    return bool((entry.src_seen | entry.dst_seen) & RST or entry.src_seen & entry.dst_seen & FIN)
+
+
+@inline
+def _start_flow(table: _Table, packet: Record, hashed: np.uint64) -> int:
+    state = table.state[0]
+    while True:
+        state.hand = next_victim(table.cells, table.entries, state.hand, 0, len(table.entries))
+        if not table.entries[state.hand].queued:
+            break
+    _prefetch_entry(table, state.hand + 16)
+    occupy(table.cells, table.entries, state.hand, hashed)
+    state.flows += 1
+    entry = table.entries[state.hand]
+    entry.src_seen = entry.dst_seen = 0
+    flow = entry.flow
+    flow.src_hi, flow.src_lo, flow.src_port = packet.src_hi, packet.src_lo, packet.src_port
+    flow.dst_hi, flow.dst_lo, flow.dst_port = packet.dst_hi, packet.dst_lo, packet.dst_port
+    flow.protocol, flow.session = packet.protocol, packet.session
+    flow.icmp_type, flow.icmp_code = packet.icmp_type, packet.icmp_code
+    flow.marks = FIRST | packet.marks & HAS_ICMP
+    flow.start, flow.sampling = packet.time, 1
+    flow.flow_id = (
+        keyed_hash(table.key, hashed, np.uint64(packet.time), hashed) >> np.uint64(1) & _FLOW_ID_BITS
+    )
+    flow.qfi = flow.application = flow.src_teid = flow.dst_teid = 0
+    flow.src_tunnel_hi = flow.src_tunnel_lo = flow.dst_tunnel_hi = flow.dst_tunnel_lo = 0
+    return int(state.hand)
+
+
+@inline
+def _keep_attributes(flow: Record, packet: Record, forward: bool) -> None:
+    marks = packet.marks
+    if marks & HAS_QFI:
+        flow.qfi = packet.qfi
+    sides = marks & (UPLINK | DOWNLINK | SRC_SHARED | DST_SHARED)
+    if not forward:  # Each mark of the destination is the bit above the source's.
+        sides = (sides & (UPLINK | SRC_SHARED)) << 1 | (sides & (DOWNLINK | DST_SHARED)) >> 1
+    if flow.marks & (UPLINK | DOWNLINK):  # Between two subscribers, the one seen first stays.
+        sides &= ~(UPLINK | DOWNLINK)
+    flow.marks |= sides | marks & HAS_QFI
+    if marks & SRC_TUNNEL and forward:
+        flow.marks |= SRC_TUNNEL
+        flow.src_teid, flow.src_tunnel_hi, flow.src_tunnel_lo = (
+            packet.teid,
+            packet.tunnel_hi,
+            packet.tunnel_lo,
+        )
+    elif marks & SRC_TUNNEL:
+        flow.marks |= DST_TUNNEL
+        flow.dst_teid, flow.dst_tunnel_hi, flow.dst_tunnel_lo = (
+            packet.teid,
+            packet.tunnel_hi,
+            packet.tunnel_lo,
+        )

@@ -1,0 +1,108 @@
+"""Model bundles: find, load and save them."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ids_plugin.compiled import Array
+from ids_plugin.detect.detector import Detector
+from ids_plugin.detect.folder import MANIFEST, read_archive, read_document, write_folder
+from ids_plugin.detect.inspection import CounterInspection
+from ids_plugin.detect.manifest import Manifest, manifest_from_json
+from ids_plugin.detect.model import Model
+from ids_plugin.errors import IdsError, UsageError
+
+_PACKAGE = Path(__file__).parent.parent
+_SHIPPED = (_PACKAGE.parent / "models", _PACKAGE / "models")  # in a checkout; in a wheel
+_SELF_CHECK, _EXTRA = "self-check", "extra-"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A whole bundle in memory."""
+
+    manifest: Manifest
+    models: Mapping[str, Model]
+    check_rows: Array
+    check_verdicts: Array  # for each profile, in order of their names: the three arrays of Verdicts
+    extras: Mapping[str, Array] = field(default_factory=dict)
+
+    def detector(self, profile: str = "balanced") -> Detector:
+        detector = CounterInspection(self.manifest, profile, self.models)
+        expected = self.check_verdicts[sorted(self.manifest.profiles).index(profile)]
+        if not len(self.check_rows) or not np.array_equal(detector.judge(self.check_rows), expected):
+            raise IdsError(
+                f"model {self.manifest.name!r} failed its self-check: its verdicts differ from those at "
+                "training; reinstall ids-plugin or train the model again"
+            )
+        return detector
+
+    def save(self, folder: str | Path) -> None:
+        parts = {name: model._asdict() for name, model in self.models.items()}
+        parts[_SELF_CHECK] = {"rows": self.check_rows, "verdicts": self.check_verdicts}
+        parts |= {_EXTRA + name: {"array": array} for name, array in self.extras.items()}
+        try:
+            write_folder(Path(folder).resolve(), asdict(self.manifest), parts)
+        except OSError as error:
+            raise IdsError(
+                f"cannot write the model to {folder}: {error.strerror}; choose another folder"
+            ) from error
+
+
+def shipped_models() -> dict[str, Path]:
+    """The bundles that come with the package, by name."""
+    return {path.parent.name: path.parent for root in _SHIPPED for path in sorted(root.glob(f"*/{MANIFEST}"))}
+
+
+def find_bundle(name_or_dir: str | Path) -> Path:
+    """A shipped model's name wins over a folder of the same name; write ./NAME for the folder."""
+    shipped = shipped_models()
+    if isinstance(name_or_dir, str) and name_or_dir in shipped:
+        return shipped[name_or_dir]
+    if not Path(name_or_dir, MANIFEST).exists():
+        raise UsageError(
+            f"unknown model {str(name_or_dir)!r}; give a folder that holds a {MANIFEST}, "
+            f"or a shipped model: {', '.join(shipped) or 'none is installed'}"
+        )
+    return Path(name_or_dir)
+
+
+def load_detector(name_or_dir: str | Path, profile: str = "balanced") -> Detector:
+    """Reads only the models that the profile needs."""
+    with _reading(name_or_dir) as folder:
+        document = read_document(folder)
+        manifest = manifest_from_json(document)
+        names = manifest.profile(profile).model_names
+        models = {name: Model(**read_archive(folder, document, name)) for name in names}
+        check = read_archive(folder, document, _SELF_CHECK)
+        return Bundle(manifest, models, check["rows"], check["verdicts"]).detector(profile)
+
+
+def read_manifest(name_or_dir: str | Path) -> Manifest:
+    with _reading(name_or_dir) as folder:
+        return manifest_from_json(read_document(folder))
+
+
+def read_extras(name_or_dir: str | Path, *names: str) -> dict[str, Array]:
+    """The named extra arrays, or all of them. One that the bundle lacks is left out."""
+    with _reading(name_or_dir) as folder:
+        document = read_document(folder)
+        held = [part.removeprefix(_EXTRA) for part in document["parts"] if part.startswith(_EXTRA)]
+        wanted = [name for name in held if name in names or not names]
+        return {name: read_archive(folder, document, _EXTRA + name)["array"] for name in wanted}
+
+
+@contextlib.contextmanager
+def _reading(name_or_dir: str | Path) -> Iterator[Path]:
+    try:
+        yield find_bundle(name_or_dir)
+    except IdsError:
+        raise
+    except OSError as error:
+        raise IdsError(f"cannot read model {name_or_dir}: {error.strerror}; check its permissions") from error
+    except Exception as error:  # json, zipfile, zlib and NumPy each have several ways to reject bytes
+        cause = str(error) if type(error) is ValueError else repr(error)
+        raise IdsError(f"model {name_or_dir} is damaged: {cause:.200}; copy or train it again") from error

@@ -1,0 +1,130 @@
+"""The kernel that takes rows from stage to stage, behind an exact cache of verdicts.
+
+A verdict is coded in one integer. While a batch is being judged, a negative code ~i means "as row i".
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ids_plugin.compiled import Array, folded_product, inline, kernel
+from ids_plugin.detect.program import Program
+from ids_plugin.detect.trees import BLOCK, Workspace, add_up, index, probability
+
+MAX_CELLS = 1 << 30  # in one call, since offsets have 32 bits
+_CACHE_BYTES = 1 << 21
+_ATTACK, _FIRST_STAGE, _KIND_SHIFT = 1, 2, 2
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+_SLOT = np.dtype([("tag", "u4"), ("code", "i4")])
+_PENDING = np.dtype([("row", "u4"), ("slot", "u4"), ("code", "i4"), ("stage", "i4")])
+
+
+class Cache(NamedTuple):
+    """Direct-mapped. A hit compares every bit of the row, so a collision costs only time."""
+
+    slots: Array
+    cells: Array  # the slots' rows
+    multipliers: Array  # one for each column
+    pending: Array  # rows that missed, waiting for their block to fill
+
+
+def empty_cache(columns: int) -> Cache:
+    size = 1 << (_CACHE_BYTES // (4 * max(columns, 16))).bit_length() - 1
+    multipliers = (np.arange(1, columns + 1, dtype=np.uint64) * _MIXER) ** 3 >> 32 | 1
+    cells = np.empty(size * columns, np.float32)
+    return Cache(np.zeros(size, _SLOT), cells, multipliers.astype(np.uint32), np.empty(BLOCK, _PENDING))
+
+
+@inline
+def _bits(value: np.float32) -> Any:
+    return np.float32(value).view(np.uint32)
+
+
+@inline
+def _same(cells: Array, at: Any, others: Array, other_at: Any, columns: Any) -> Any:
+    difference = np.uint32(0)
+    for k in range(columns):
+        difference = np.uint32(difference | _bits(cells[at + k]) ^ _bits(others[other_at + k]))
+    return difference == 0
+
+
+@inline
+def _look_up(cache: Cache, cells: Array, codes: Array, start: int) -> tuple[int, int]:
+    """Code rows from `start` until a block of them has missed. Returns the next row and the misses."""
+    columns, misses = index(len(cache.multipliers)), 0
+    for row in range(start, len(codes)):
+        at = index(row) * columns
+        if row and _same(cells, at, cells, at - columns, columns):
+            codes[row] = codes[row - 1]
+            continue
+        digest = index(0)
+        for k in range(columns):
+            digest += index(_bits(cells[at + k])) * index(cache.multipliers[k])
+        digest = folded_product(digest, _MIXER)
+        place, tag = digest & index(len(cache.slots) - 1), np.uint32(digest >> index(32) | index(1))
+        slot = cache.slots[place]
+        if slot.tag != tag or not _same(cells, at, cache.cells, place * columns, columns):
+            slot.tag, slot.code = tag, ~row
+            for k in range(columns):
+                cache.cells[place * columns + k] = cells[at + k]
+            miss = cache.pending[misses]
+            miss.row, miss.slot, miss.code, miss.stage = row, place, 0, 0
+            misses += 1
+        codes[row] = slot.code
+        if misses == BLOCK:
+            return row + 1, misses
+    return len(codes), misses
+
+
+@inline
+def _best_class(totals: Array, line: int, classes: int, divisor: float) -> int:
+    best = 0
+    for k in range(1, classes):
+        if totals[line, k] / divisor > totals[line, best] / divisor:
+            best = k
+    return best
+
+
+@kernel
+def judge_rows(
+    program: Program, cache: Cache, space: Workspace, cells: Array, out: tuple[Array, ...]
+) -> None:
+    """Fill `out`: the three arrays of Verdicts and, as scratch, the int32 codes.
+
+    The first stage of the program is G. Its last is the kind step, which only attacks reach.
+    """
+    attacks, first_stages, kinds, codes = out
+    last = len(program.stages) - 1
+    start = 0
+    while start < len(codes):
+        start, misses = _look_up(cache, cells, codes, start)
+        for number in range(last + 1):
+            stage, count = program.stages[number], 0
+            for i in range(misses):
+                space.chosen[count] = cache.pending[i].row * len(cache.multipliers)
+                count += cache.pending[i].stage == number
+            if not count:
+                continue
+            add_up(program, number, cells, space, count)
+            line = 0
+            for i in range(misses):
+                miss = cache.pending[i]
+                if miss.stage != number:
+                    continue
+                if number == last:
+                    kind = _best_class(space.totals, line, stage.classes, stage.divisor)
+                    miss.code |= _ATTACK | kind << _KIND_SHIFT
+                else:
+                    attack = (
+                        probability(stage, space.totals[line, 0], space.totals[line, 1]) > stage.threshold
+                    )
+                    miss.stage = stage.if_attack if attack else stage.if_benign
+                    miss.code |= _FIRST_STAGE * (attack and number == 0)
+                line += 1
+        for i in range(misses):
+            miss = cache.pending[i]
+            codes[miss.row] = cache.slots[miss.slot].code = miss.code  # in order, so a slot's last row wins
+    for row in range(len(codes)):
+        code = codes[row] if codes[row] >= 0 else codes[~codes[row]]
+        attacks[row], first_stages[row], kinds[row] = code & _ATTACK, code & _FIRST_STAGE, code >> _KIND_SHIFT

@@ -1,0 +1,37 @@
+"""What the rest of the pipeline may ask of a detector, whatever its method."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+from ids_plugin.compiled import Array
+
+
+class Verdicts(NamedTuple):
+    """One element for each row."""
+
+    attack: Array  # bool
+    first_stage: Array  # bool: what the first stage said, before any second opinion
+    kind: Array  # uint8: an index into the detector's `kinds`; 0 where `attack` is false
+
+
+class Explanation(NamedTuple):
+    votes: list[dict[str, Any]]
+    """Ready for JSON: role, learner, fraction, verdict and score of each model consulted, in order."""
+    drivers: list[tuple[str, float]]
+    """The columns that pushed towards "attack", strongest first. Their weights add up to 1."""
+
+
+class Detector(Protocol):
+    """Judges float32 rows whose columns are `columns`. A verdict depends on its own row alone."""
+
+    model: str
+    profile: str
+    schema: str
+    columns: tuple[str, ...]
+    kinds: tuple[str, ...]
+    settings: Mapping[str, float]
+    """Numbers of the profile that later stages read."""
+
+    def judge(self, rows: Array) -> Verdicts: ...
+
+    def explain(self, row: Array) -> Explanation: ...

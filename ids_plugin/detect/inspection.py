@@ -1,0 +1,82 @@
+"""Counter-inspection: a first stage whose verdict stands unless three experts all dissent."""
+
+import threading
+from collections.abc import Mapping
+
+import numpy as np
+
+from ids_plugin.compiled import Array
+from ids_plugin.detect.cascade import MAX_CELLS, empty_cache, judge_rows
+from ids_plugin.detect.detector import Explanation, Verdicts
+from ids_plugin.detect.manifest import Manifest
+from ids_plugin.detect.model import Model, check_model
+from ids_plugin.detect.profile import FRACTIONS, KIND_MODEL, Profile
+from ids_plugin.detect.program import DONE, Step, assemble
+from ids_plugin.detect.scores import as_rows, trace_row
+from ids_plugin.detect.trees import workspace
+
+
+class CounterInspection:
+    """A Detector for one profile. Raises ValueError for a model that is unsafe to run."""
+
+    def __init__(self, manifest: Manifest, profile: str, models: Mapping[str, Model]) -> None:
+        chosen = manifest.profile(profile)
+        self.model, self.profile, self.schema = manifest.name, profile, manifest.schema
+        self.columns, self.kinds, self.settings = manifest.columns, manifest.kinds, chosen.settings
+        for name in chosen.model_names:
+            check_model(models[name], len(self.columns), len(self.kinds) if name == KIND_MODEL else 2)
+        steps = _route(chosen, models)
+        self._members = chosen.members
+        self._exits = [step[1:] for step in steps]
+        self._program = assemble(steps)
+        self._means = np.concatenate([step.model.means for step in steps], dtype=np.float32)
+        self._cache, self._space = empty_cache(len(self.columns)), workspace(self._program)
+        self._lock = threading.Lock()  # the kernel releases the GIL, and writes to the cache
+
+    def judge(self, rows: Array) -> Verdicts:
+        rows = as_rows(rows, len(self.columns))
+        if rows.size > MAX_CELLS:
+            halves = map(self.judge, np.array_split(rows, 2))
+            return Verdicts(*map(np.concatenate, zip(*halves, strict=True)))
+        count = len(rows)
+        verdicts = Verdicts(np.empty(count, np.bool), np.empty(count, np.bool), np.empty(count, np.uint8))
+        out = (*verdicts, np.empty(count, np.int32))
+        with self._lock:
+            judge_rows(self._program, self._cache, self._space, rows.ravel(), out)
+        return verdicts
+
+    def explain(self, row: Array) -> Explanation:
+        row = as_rows(row[np.newaxis], len(self.columns))[0]
+        votes, weights, number = [], np.zeros(len(row)), 0
+        while number < len(self._members):
+            threshold, if_benign, if_attack = self._exits[number]
+            pushes = np.zeros(len(row))
+            score = trace_row(self._program, number, self._means, row, pushes)
+            attack = score > threshold
+            verdict = "attack" if attack else "benign"
+            votes.append({**self._members[number]._asdict(), "verdict": verdict, "score": score})
+            if attack:  # forests push in probability and the others in log-odds, so each is scaled to 1
+                weights += pushes / (np.abs(pushes).sum() or 1)
+            number = if_attack if attack else if_benign
+        strongest = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 0)]
+        shares = (weights[strongest] / weights[strongest].sum()).tolist()
+        return Explanation(
+            votes, [(self.columns[k], share) for k, share in zip(strongest, shares, strict=True)]
+        )
+
+
+def _route(profile: Profile, models: Mapping[str, Model]) -> list[Step]:
+    """A row leaves its branch at the first expert who agrees with G. Attacks end at the kind step."""
+    members = profile.members
+    kind_step = len(members)
+    steps = []
+    for number, member in enumerate(members):
+        if_benign, if_attack = DONE, kind_step
+        if member.role == "G" and len(members) > 1:
+            if_benign, if_attack = 1, 1 + len(FRACTIONS)
+        elif member.role == "EM" and member.fraction != FRACTIONS[-1]:
+            if_attack = number + 1
+        elif member.role == "EB" and member.fraction != FRACTIONS[-1]:
+            if_benign = number + 1
+        steps.append(Step(models[member.name], profile.threshold(member), if_benign, if_attack))
+    return [*steps, Step(models[KIND_MODEL])]

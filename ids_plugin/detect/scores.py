@@ -1,0 +1,69 @@
+"""One model's full answer: its probabilities for many rows, and its reasons for one."""
+
+import numpy as np
+
+from ids_plugin.compiled import Array, kernel
+from ids_plugin.detect.model import LEAF, Model
+from ids_plugin.detect.program import Program, Step, assemble
+from ids_plugin.detect.trees import (
+    BLOCK,
+    Workspace,
+    add_up,
+    column_of,
+    distance_to_child,
+    index,
+    linear_term,
+    probability,
+    workspace,
+)
+
+
+def as_rows(rows: Array, columns: int) -> Array:
+    """The one array type that the kernels are compiled for, copied only if it must be."""
+    if rows.ndim != 2 or rows.shape[1] != columns:
+        raise ValueError(f"expected rows of {columns} columns, not an array of shape {rows.shape}")
+    if rows.dtype == np.float32 and rows.flags.carray:
+        return rows
+    with np.errstate(over="ignore"):
+        return np.array(rows, np.float32, order="C")
+
+
+def score_rows(model: Model, rows: Array) -> Array:
+    """A binary model's probability of attack for each row. `rows` come from `as_rows`."""
+    program = assemble([Step(model)])
+    space, scores = workspace(program), np.empty(len(rows))
+    space.chosen[:] = np.arange(BLOCK) * rows.shape[1]
+    for start in range(0, len(rows), BLOCK):
+        block = rows[start : start + BLOCK]
+        add_up(program, 0, block.ravel(), space, len(block))
+        _probabilities(program, space, scores[start : start + BLOCK])
+    return scores
+
+
+@kernel
+def _probabilities(program: Program, space: Workspace, scores: Array) -> None:
+    for i in range(len(scores)):
+        scores[i] = probability(program.stages[0], space.totals[i, 0], space.totals[i, 1])
+
+
+@kernel
+def trace_row(program: Program, number: int, means: Array, row: Array, pushes: Array) -> float:
+    """A binary stage's probability for one row. Adds to `pushes` how far each column moved the total."""
+    stage, numbers = program.stages[number], program.numbers
+    benign, attack = numbers[stage.bias_at], numbers[stage.bias_at + 1]
+    for k in range(stage.linear_columns):
+        term = linear_term(numbers, stage.linear_at + 4 * k, row[k])
+        pushes[k] += term
+        attack += term
+    for tree in range(stage.first_tree, stage.end_tree):
+        at = index(program.trees[tree].root)
+        while program.nodes[at].link:
+            column = column_of(program.nodes[at])
+            child = at + distance_to_child(program.nodes[at], row[column])
+            pushes[column] += means[child] - means[at]
+            at = child
+        leaf = np.int64(np.float32(program.nodes[at].threshold).view(np.uint32)) ^ LEAF
+        values_at = stage.values_at + leaf * stage.width
+        benign += numbers[values_at] if stage.width == 2 else 0.0
+        attack += numbers[values_at + stage.width - 1]
+    return float(probability(stage, benign, attack))

@@ -1,0 +1,114 @@
+"""A pool of models fitted on one training set, from which profiles are made."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from ids_plugin.compiled import Array
+from ids_plugin.detect.bundle import Bundle
+from ids_plugin.detect.manifest import Manifest
+from ids_plugin.detect.model import MAX_COLUMNS, MAX_KINDS, Model
+from ids_plugin.detect.profile import KIND_MODEL, Member
+from ids_plugin.detect.scores import as_rows, score_rows
+from ids_plugin.errors import IdsError, UsageError
+from ids_plugin.learn.export import export
+from ids_plugin.learn.learners import SEED, Recipe, finite, fit_learner
+
+BENIGN = "benign"
+_CHECK_ROWS = 48
+
+
+class ModelPool:
+    """Fits each model once, when it is first needed. A label is "benign" or the name of a kind.
+
+    Only the exported arrays are kept: they take a seventh of the memory of scikit-learn's trees.
+    """
+
+    def __init__(
+        self, rows: Array, labels: npt.ArrayLike, weights: Array | None = None, recipe: Recipe | None = None
+    ) -> None:
+        self.recipe = recipe or Recipe()
+        self._rows = as_rows(rows, rows.shape[-1])
+        self._weights = None if weights is None else np.asarray(weights, np.float64)
+        names = np.asarray(labels, dtype=str)
+        if len(names) != len(rows) or (weights is not None and len(weights) != len(rows)):
+            raise ValueError("rows, labels and weights differ in number")
+        self._attack = names != BENIGN
+        if self._attack.all() or not self._attack.any():
+            raise UsageError("training needs both benign and attack rows; add data of the missing class")
+        kinds, self._kind_of_attack = np.unique(names[self._attack], return_inverse=True)
+        self.kinds: tuple[str, ...] = tuple(kinds.tolist())
+        if len(kinds) > MAX_KINDS or rows.shape[1] > MAX_COLUMNS:
+            raise UsageError(f"a model holds at most {MAX_KINDS} kinds and {MAX_COLUMNS} columns; merge some")
+        random = np.random.RandomState(SEED)  # the one NumPy generator whose stream never changes
+        self._shuffled = [random.permutation(np.flatnonzero(self._attack == side)) for side in (False, True)]
+        self._check_rows = self._pick_check_rows(random)
+        self._models: dict[Member, Model] = {}
+
+    def curriculum(self, role: str, fraction: float) -> Array:
+        """The training rows of a role, as indices: all of its own class and a fraction of the other."""
+        benign, attack = self._shuffled
+        own, other = (attack, benign) if role == "EM" else (benign, attack)
+        return np.sort(np.concatenate([own, other[: math.ceil(round(fraction * len(other), 6))]]))
+
+    def model(self, member: Member) -> Model:
+        if member not in self._models:
+            chosen = self.curriculum(member.role, member.fraction)
+            parameters = self.recipe.parameters.get(member.learner, {})
+            estimator = self._fit(member.learner, parameters, chosen, self._attack[chosen])
+            model = export(estimator)
+            with np.errstate(over="ignore", invalid="ignore"):
+                expected = estimator.predict_proba(self._check_rows)[:, 1]
+            if not np.allclose(score_rows(model, self._check_rows), expected, rtol=0, atol=1e-9):
+                raise IdsError(
+                    f"this scikit-learn's {member.learner} cannot be exported; install an older one"
+                )
+            self._models[member] = model
+        return self._models[member]
+
+    def scorer(self, rows: Array) -> Callable[[Member], Array]:
+        """Each member's probabilities on `rows`, computed once. Pass it to `Profile.decide`."""
+        rows = as_rows(rows, self._rows.shape[1])
+        return functools.cache(lambda member: score_rows(self.model(member), rows))
+
+    def bundle(self, manifest: Manifest, extras: Mapping[str, Array] | None = None) -> Bundle:
+        """The models that the manifest's profiles need. Its kinds and recipe are filled in."""
+        if len(manifest.columns) != self._rows.shape[1]:
+            raise ValueError("the manifest's columns are not those of the training rows")
+        profiles = [manifest.profiles[name] for name in sorted(manifest.profiles)]
+        models = {member.name: self.model(member) for profile in profiles for member in profile.members}
+        models[KIND_MODEL], kinds = self._kind_step
+        scores = self.scorer(self._check_rows)
+        decisions = (profile.decide(scores) for profile in profiles)
+        verdicts = np.array([(attack, first, kinds * attack) for attack, first in decisions], np.uint8)
+        manifest = replace(
+            manifest, columns=tuple(manifest.columns), kinds=self.kinds, recipe=asdict(self.recipe)
+        )
+        return Bundle(manifest, models, self._check_rows, verdicts, extras or {})
+
+    @functools.cached_property
+    def _kind_step(self) -> tuple[Model, Array]:
+        """The model, and the kinds that scikit-learn gives the self-check rows."""
+        if len(self.kinds) == 1:
+            return Model(np.zeros(1), np.array(False)), np.zeros(len(self._check_rows), np.uint8)
+        recipe, chosen = self.recipe, np.flatnonzero(self._attack)
+        estimator = self._fit(recipe.kind_learner, recipe.kind_parameters, chosen, self._kind_of_attack)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return export(estimator), estimator.predict(self._check_rows)
+
+    def _fit(self, learner: str, parameters: Mapping[str, Any], chosen: Array, classes: Array) -> Any:
+        rows = self._rows if len(chosen) == len(self._rows) else self._rows[chosen]
+        weights = None if self._weights is None else self._weights[chosen]
+        return fit_learner(learner, parameters, rows, classes.astype(np.int64), weights)
+
+    def _pick_check_rows(self, random: np.random.RandomState) -> Array:
+        """Rows of each class, and blends of the two with gaps, on which the models are less sure."""
+        benign, attack = (self._rows[np.resize(side, _CHECK_ROWS)] for side in self._shuffled)
+        draw = random.random_sample(benign.shape)
+        blends = np.where(draw < 0.05, np.float32(np.nan), np.where(draw < 0.5, benign, attack))
+        return finite(np.concatenate([benign, attack, blends]))

@@ -88,8 +88,8 @@ class Spool:
         lost, reason = self._add_to_disk(entries, excess), "spool_full"
         if lost is None:
             if self._disk and shed:
-                over_memory = self._memory.measure(self._taken).size + added.size - MEMORY_BYTES
-                excess, reason = max((excess, reason), (over_memory, "disk_full"))
+                excess = self._memory.measure(self._taken).size + added.size - MEMORY_BYTES
+                reason = "disk_full"
             lost = self._memory.add(entries, excess, self._taken)
         self._newest = entries[-1].number
         self._waiting_bytes += added.size - lost.size

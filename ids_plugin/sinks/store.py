@@ -12,16 +12,18 @@ from ids_plugin.sinks.message import Message
 FORMAT_VERSION = 1
 ROW_OVERHEAD = 32
 
-# The exclusive lock keeps a second process out, and dies with ours. A commit to the write-ahead log
-# survives kill -9 without waiting for the disk.
+# A commit to the write-ahead log survives kill -9 without waiting for the disk.
 _PRAGMAS = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA wal_autocheckpoint = 256;
 PRAGMA journal_size_limit = 8388608;
+BEGIN EXCLUSIVE;
+ROLLBACK;
 """
-_LAYOUT = "PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL;"
 _SCHEMA = f"""
+PRAGMA page_size = 16384;
+PRAGMA auto_vacuum = FULL;
 BEGIN;
 CREATE TABLE messages (
     number INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER, severity INTEGER, expendable INTEGER, text BLOB
@@ -83,14 +85,14 @@ class Store:
         raise IdsError(f"cannot open the spool {path}: {reason}; it needs a writable folder with free space")
 
     def _prepare(self, path: Path | None) -> None:
-        self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK;")
+        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps other processes out, and dies with ours
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
             raise IdsError(
                 f"the spool {path} has format {version}, and this release reads up to {FORMAT_VERSION}; "
                 "upgrade ids-plugin or move the file away"
             )
-        self._db.executescript(_PRAGMAS if version else _LAYOUT + _SCHEMA + _PRAGMAS)
+        self._db.executescript(_PRAGMAS if version else _SCHEMA + _PRAGMAS)
         if self._db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
             raise DamagedStoreError("it fails SQLite's check")
 

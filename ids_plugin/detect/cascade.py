@@ -81,7 +81,7 @@ def _look_up(cache: Cache, cells: Array, codes: Array, start: int) -> tuple[int,
 def _best_class(totals: Array, line: int, classes: int, divisor: float) -> int:
     best = 0
     for k in range(1, classes):
-        if totals[line, k] / divisor > totals[line, best] / divisor:
+        if totals[k, line] / divisor > totals[best, line] / divisor:
             best = k
     return best
 
@@ -100,13 +100,13 @@ def judge_rows(
     while start < len(codes):
         start, misses = _look_up(cache, cells, codes, start)
         for number in range(last + 1):
-            stage, count = program.stages[number], 0
+            stage, count = program.stages[number], np.int64(0)  # a literal 0 would compile add_up twice
             for i in range(misses):
                 space.chosen[count] = cache.pending[i].row * len(cache.multipliers)
                 count += cache.pending[i].stage == number
             if not count:
                 continue
-            add_up(program, number, cells, space, count)
+            add_up(program, number, cells, space, int(count))
             line = 0
             for i in range(misses):
                 miss = cache.pending[i]
@@ -117,7 +117,7 @@ def judge_rows(
                     miss.code |= _ATTACK | kind << _KIND_SHIFT
                 else:
                     attack = (
-                        probability(stage, space.totals[line, 0], space.totals[line, 1]) > stage.threshold
+                        probability(stage, space.totals[0, line], space.totals[1, line]) > stage.threshold
                     )
                     miss.stage = stage.if_attack if attack else stage.if_benign
                     miss.code |= _FIRST_STAGE * (attack and number == 0)

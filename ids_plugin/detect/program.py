@@ -7,6 +7,7 @@ import numpy as np
 
 from ids_plugin.compiled import Array
 from ids_plugin.detect.model import Model, leaf_rows
+from ids_plugin.detect.sweep import NEVER, break_even, list_tests, no_tests
 
 DONE = 255
 _ROUNDING = 1e-9  # a vote closer than this to its threshold is counted to the last tree
@@ -21,6 +22,12 @@ STAGE = np.dtype(
         ("values_at", "i8"),
         ("linear_at", "i8"),
         ("linear_columns", "i8"),
+        ("node_values_at", "i8"),  # `values` again, by class and node, for sweeps
+        ("first_node", "i8"),
+        ("node_count", "i8"),
+        ("sweep_from", "i8"),  # the fewest rows that are worth a sweep
+        ("first_column", "i8"),  # in `tile_columns`
+        ("end_column", "i8"),
         ("divisor", "f8"),
         ("threshold", "f8"),
         ("averaged", "?"),
@@ -35,6 +42,8 @@ PLACED_TREE = np.dtype(
         ("root", "u4"),
         ("output", "u2"),
         ("depth", "u2"),
+        ("first_test", "u4"),
+        ("end_test", "u4"),
         ("benign_below", "f8"),  # after this tree, a total beyond these cannot cross the threshold again
         ("attack_above", "f8"),
     ]
@@ -55,32 +64,44 @@ class Program(NamedTuple):
     trees: Array
     nodes: Array
     numbers: Array
+    tests: Array
+    tile_columns: Array
 
 
 def assemble(steps: Sequence[Step]) -> Program:
     """The models must have passed `check_model`."""
     stages = np.zeros(len(steps), STAGE)
-    trees: list[Array] = []
-    numbers: list[Array] = []
-    node_count = 0
+    parts: dict[str, list[Array]] = {name: [] for name in Program._fields}
+    parts.update(stages=[stages], tests=[no_tests()], tile_columns=[np.empty(0, np.uint32)])
+
+    def place(name: str, array: Array) -> tuple[int, int]:
+        start = sum(map(len, parts[name]))
+        parts[name].append(array)
+        return start, start + len(array)
+
     for stage, step in zip(stages, steps, strict=True):
         model = step.model
-        stage["first_tree"] = sum(map(len, trees))
-        stage["end_tree"] = stage["first_tree"] + len(model.trees)
-        trees.append(_place_trees(step, node_count))
-        node_count += len(model.nodes)
+        stage["first_node"], end_node = place("nodes", model.nodes)
+        if end_node >= 1 << 32:
+            raise ValueError("too many nodes")
+        trees = _place_trees(step, int(stage["first_node"]))
+        stage["first_tree"], stage["end_tree"] = place("trees", trees)
         for name in ("bias", "values", "linear"):
-            stage[f"{name}_at"] = sum(map(len, numbers))
-            numbers.append(getattr(model, name).ravel())
+            stage[f"{name}_at"], _ = place("numbers", getattr(model, name).ravel())
         stage["classes"], stage["width"] = len(model.bias), model.values.shape[1]
-        stage["linear_columns"] = len(model.linear)
+        stage["linear_columns"], stage["node_count"] = len(model.linear), len(model.nodes)
         stage["averaged"], stage["divisor"] = model.averaged, len(model.trees) if model.averaged else 1
         stage["threshold"] = step.threshold or 0
         stage["if_benign"], stage["if_attack"] = step.if_benign, step.if_attack
-    if node_count >= 1 << 32:
-        raise ValueError("too many nodes")
-    nodes = np.concatenate([step.model.nodes for step in steps])
-    return Program(stages, np.concatenate(trees), nodes, np.concatenate(numbers))
+        stage["sweep_from"] = break_even(model)
+        if stage["sweep_from"] != NEVER:
+            tests, ends, columns = list_tests(model)
+            start, _ = place("tests", tests)
+            trees["first_test"], trees["end_test"] = start + np.append(0, ends[:-1]), start + ends
+            stage["first_column"], stage["end_column"] = place("tile_columns", columns)
+            by_node = model.values[leaf_rows(model.nodes) * (model.nodes["link"] == 0)]
+            stage["node_values_at"], _ = place("numbers", by_node.T.ravel())
+    return Program(*map(np.concatenate, parts.values()))
 
 
 def _place_trees(step: Step, first_node: int) -> Array:

@@ -43,7 +43,7 @@ def score_rows(model: Model, rows: Array) -> Array:
 @kernel
 def _probabilities(program: Program, space: Workspace, scores: Array) -> None:
     for i in range(len(scores)):
-        scores[i] = probability(program.stages[0], space.totals[i, 0], space.totals[i, 1])
+        scores[i] = probability(program.stages[0], space.totals[0, i], space.totals[1, i])
 
 
 @kernel

@@ -57,16 +57,18 @@ def fit_learner(
 ) -> Any:
     """A fitted estimator that predicts on one thread, so that it sums its trees in one order."""
     build, settings = _PAPER[learner]
+    rows = finite(rows)
+    if (empty := np.isnan(rows).all(axis=0)).any():  # HGB fails on a column without any value
+        rows = np.where(empty, np.float32(0), rows)
     try:
         estimator = build(**{"random_state": SEED, **settings, **parameters})
         if learner == "LR":
             # In float32 the verdict near the boundary would depend on the BLAS library and the batch's size.
             widen = FunctionTransformer(np.asarray, kw_args={"dtype": np.float64})
-            impute = SimpleImputer(strategy="median", keep_empty_features=True)
-            pipeline = make_pipeline(widen, impute, StandardScaler(), estimator)
-            return pipeline.fit(finite(rows), classes, logisticregression__sample_weight=weights)
+            pipeline = make_pipeline(widen, SimpleImputer(strategy="median"), StandardScaler(), estimator)
+            return pipeline.fit(rows, classes, logisticregression__sample_weight=weights)
         with np.errstate(over="ignore", invalid="ignore"):  # scikit-learn looks for NaN by summing
-            estimator.fit(finite(rows), classes, sample_weight=weights)
+            estimator.fit(rows, classes, sample_weight=weights)
     except (TypeError, ValueError) as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise UsageError(f"cannot fit {learner}: {cause}; check its parameters and the data") from error

@@ -1,0 +1,1 @@
+"""The meter that has NFStream count and name flows, in a supervised process."""

@@ -1,0 +1,86 @@
+"""The pcap stream that NFStream reads: whole IP packets, behind an Ethernet header of our own.
+
+The source MAC address carries a reference, which NFStream returns with the flow. The VLAN id is part
+of its flow key, and keeps sessions and IP versions apart.
+"""
+
+import struct
+
+import numpy as np
+
+from ids_plugin.capture.frames import ETHERNET
+from ids_plugin.compiled import Array, Record, inline
+from ids_plugin.decode.link import IPV4, IPV6
+from ids_plugin.flow.record import ICMPV6, LATER_FRAGMENT, SCTP, TCP, UDP
+from ids_plugin.meters.nfstream.worker import HEARTBEAT_VLAN
+from ids_plugin.wire import be16, byte
+
+PCAP_HEADER = struct.pack(">IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 1 << 18, ETHERNET)
+
+_LINK_HEADER, _VLAN_TAG = 18, 0x8100
+_IP_AT = 16 + _LINK_HEADER
+_MISREAD_IN_IPV4 = (4, 41, SCTP)  # It always unwraps IP in IP, and reads no SCTP ports.
+_READ_IN_IPV6 = (TCP, UDP, ICMPV6)
+_EXPERIMENTAL_PROTOCOL = 253
+
+
+@inline
+def is_readable(data: Array, packet: Record) -> bool:
+    """Whether NFStream would count this packet, in the right flow and at its right size."""
+    if packet.packets != 1 or not packet.captured_to or packet.marks & LATER_FRAGMENT:
+        return False
+    header = packet.transport_at - packet.ip_at
+    transport_header = 20 if packet.protocol == TCP else 8 if packet.protocol == UDP else 0
+    if not header + transport_header <= packet.bytes <= 0xFFFF:
+        return False
+    if _is_ipv6(data, packet):
+        return bool(header == 40 and packet.protocol in _READ_IN_IPV6)
+    return bool(be16(data, packet.ip_at + 2) == packet.bytes and packet.protocol not in _MISREAD_IN_IPV4)
+
+
+@inline
+def _is_ipv6(data: Array, packet: Record) -> bool:
+    return bool(packet.captured_to > 0 and byte(data, packet.ip_at) >> 4 == 6)
+
+
+@inline
+def vlan_of(data: Array, packet: Record) -> int:
+    return int(np.int64(packet.session) % (HEARTBEAT_VLAN // 2) * 2 + _is_ipv6(data, packet))
+
+
+@inline
+def _put(out: Array, at: int, value: int, size: int) -> None:
+    for step in range(size):
+        out[at + step] = value >> 8 * (size - 1 - step) & 0xFF
+
+
+@inline
+def _put_headers(out: Array, ms: int, length: int, reference: int, tag: int) -> None:
+    """The pcap record's header and the Ethernet header. `tag` is a VLAN id and an EtherType."""
+    _put(out, 0, ms // 1000 << 32 | ms % 1000 * 1000, 8)
+    _put(out, 8, (_LINK_HEADER + length) << 32 | _LINK_HEADER + length, 8)
+    out[16:22] = 0
+    _put(out, 22, reference << 16 | _VLAN_TAG, 8)
+    _put(out, 30, tag, 4)
+
+
+@inline
+def write_packet(out: Array, data: Array, packet: Record, ms: int, reference: int) -> int:
+    """Returns the record's size. What the snap length cut off is filled with zeros."""
+    tag = vlan_of(data, packet) << 16 | (IPV6 if _is_ipv6(data, packet) else IPV4)
+    _put_headers(out, ms, packet.bytes, reference, tag)
+    captured, body = data[packet.ip_at : packet.captured_to], out[_IP_AT : _IP_AT + packet.bytes]
+    for at in range(len(captured)):
+        body[at] = captured[at]
+    body[len(captured) :] = 0
+    return int(_IP_AT + packet.bytes)
+
+
+@inline
+def write_heartbeat(out: Array, ms: int) -> int:
+    """A bare IPv4 header, which moves NFStream's clock. Returns the record's size."""
+    _put_headers(out, ms, 20, 0, HEARTBEAT_VLAN << 16 | IPV4)
+    _put(out, _IP_AT, 0x4500_0014 << 32, 8)
+    _put(out, _IP_AT + 8, _EXPERIMENTAL_PROTOCOL << 16, 4)
+    _put(out, _IP_AT + 12, ms, 8)  # New addresses each time: a lasting flow would hold up the sweep.
+    return _IP_AT + 20

@@ -60,14 +60,13 @@ def small() -> None:
         bundle = bundle_of(pool, Profile(name), rows.shape[1])
         print(f"{name}, 100 trees of depth 6, 64 columns; µs a row")
         for batch in (1, 16, 256, 8192):
-            print(
-                f"  distinct rows, batches of {batch}: {kernel_time(bundle, fresh[: batch * 2000], batch)[0]:.2f}"
-            )
+            spent, _ = kernel_time(bundle, fresh[: batch * 2000], batch)
+            print(f"  distinct rows, batches of {batch}: {spent:.2f}")
         print(f"  200 rows, shuffled: {kernel_time(bundle, fresh[random.integers(0, 200, 80_000)])[0]:.3f}")
         print(f"  runs of equal rows: {kernel_time(bundle, fresh[:200].repeat(400, axis=0))[0]:.3f}")
-        print(
-            f"  explain: {timed(functools.partial(list, map(bundle.detector().explain, fresh[:999])), 999)[0]:.0f}"
-        )
+        explain = bundle.detector().explain
+        explain(fresh[0])  # loads the kernel
+        print(f"  explain: {timed(functools.partial(list, map(explain, fresh[:1000])), 1000)[0]:.0f}")
 
 
 def inspect(predictors: Predictors, rows: Array, stop_early: bool) -> Array:

@@ -3,13 +3,17 @@
 A verdict is coded in one integer. While a batch is being judged, a negative code ~i means "as row i".
 """
 
-from typing import Any, NamedTuple
+import functools
+import threading
+from typing import Any, NamedTuple, cast
 
+import numba
 import numpy as np
 
 from ids_plugin.compiled import Array, folded_product, inline, kernel
+from ids_plugin.detect.detector import Verdicts
 from ids_plugin.detect.program import Program
-from ids_plugin.detect.trees import BLOCK, Workspace, add_up, index, probability
+from ids_plugin.detect.trees import BLOCK, Workspace, add_up, index, probability, workspace
 
 MAX_CELLS = 1 << 30  # in one call, since offsets have 32 bits
 _CACHE_BYTES = 1 << 21
@@ -34,6 +38,32 @@ def empty_cache(columns: int) -> Cache:
     multipliers = (np.arange(1, columns + 1, dtype=np.uint64) * _MIXER) ** 3 >> 32 | 1
     cells = np.empty(size * columns, np.float32)
     return Cache(np.zeros(size, _SLOT), cells, multipliers.astype(np.uint32), np.empty(BLOCK, _PENDING))
+
+
+class Cascade:
+    """A program with its cache. The first stage is G, and the last is the kind step, which attacks reach."""
+
+    def __init__(self, program: Program, columns: int) -> None:
+        state = (program, empty_cache(columns), workspace(program))
+        example = (*state, np.empty(0, np.float32), _outputs(0))
+        # Left to itself, Numba works out the types on every call, which takes ten times as long as the call.
+        compiled = cast(Any, _judge_rows).compile(tuple(map(numba.typeof, example)))
+        self._run = functools.partial(compiled, *state)
+        self._lock = threading.Lock()  # the kernel releases the GIL, and writes to the cache
+
+    def judge(self, rows: Array) -> Verdicts:
+        """`rows` must come from `as_rows`: nothing checks their type again."""
+        if rows.size > MAX_CELLS:
+            halves = map(self.judge, np.array_split(rows, 2))
+            return Verdicts(*map(np.concatenate, zip(*halves, strict=True)))
+        out = _outputs(len(rows))
+        with self._lock:
+            self._run(rows.ravel(), out)
+        return Verdicts(*out[:3])
+
+
+def _outputs(count: int) -> tuple[Array, ...]:
+    return np.empty(count, bool), np.empty(count, bool), np.empty(count, np.uint8), np.empty(count, np.int32)
 
 
 @inline
@@ -87,26 +117,24 @@ def _best_class(totals: Array, line: int, classes: int, divisor: float) -> int:
 
 
 @kernel
-def judge_rows(
+def _judge_rows(
     program: Program, cache: Cache, space: Workspace, cells: Array, out: tuple[Array, ...]
 ) -> None:
-    """Fill `out`: the three arrays of Verdicts and, as scratch, the int32 codes.
-
-    The first stage of the program is G. Its last is the kind step, which only attacks reach.
-    """
+    """Fill `out`: the three arrays of Verdicts and, as scratch, the codes."""
     attacks, first_stages, kinds, codes = out
     last = len(program.stages) - 1
     start = 0
     while start < len(codes):
         start, misses = _look_up(cache, cells, codes, start)
         for number in range(last + 1):
-            stage, count = program.stages[number], np.int64(0)  # a literal 0 would compile add_up twice
+            stage = program.stages[number]
+            count: Any = np.int64(0)  # a literal would have add_up compiled twice
             for i in range(misses):
                 space.chosen[count] = cache.pending[i].row * len(cache.multipliers)
                 count += cache.pending[i].stage == number
             if not count:
                 continue
-            add_up(program, number, cells, space, int(count))
+            add_up(program, number, cells, space, count)
             line = 0
             for i in range(misses):
                 miss = cache.pending[i]

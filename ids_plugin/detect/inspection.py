@@ -1,19 +1,17 @@
 """Counter-inspection: a first stage whose verdict stands unless three experts all dissent."""
 
-import threading
 from collections.abc import Mapping
 
 import numpy as np
 
 from ids_plugin.compiled import Array
-from ids_plugin.detect.cascade import MAX_CELLS, empty_cache, judge_rows
+from ids_plugin.detect.cascade import Cascade
 from ids_plugin.detect.detector import Explanation, Verdicts
 from ids_plugin.detect.manifest import Manifest
 from ids_plugin.detect.model import Model, check_model
 from ids_plugin.detect.profile import FRACTIONS, KIND_MODEL, Profile
 from ids_plugin.detect.program import DONE, Step, assemble
 from ids_plugin.detect.scores import as_rows, trace_row
-from ids_plugin.detect.trees import workspace
 
 
 class CounterInspection:
@@ -27,32 +25,23 @@ class CounterInspection:
             check_model(models[name], len(self.columns), len(self.kinds) if name == KIND_MODEL else 2)
         steps = _route(chosen, models)
         self._members = chosen.members
-        self._exits = [step[1:] for step in steps]
+        self._exits = [(step.if_benign, step.if_attack) for step in steps]
+        self._thresholds = [chosen.threshold(member) for member in self._members]
         self._program = assemble(steps)
         self._means = np.concatenate([step.model.means for step in steps], dtype=np.float32)
-        self._cache, self._space = empty_cache(len(self.columns)), workspace(self._program)
-        self._lock = threading.Lock()  # the kernel releases the GIL, and writes to the cache
+        self._cascade = Cascade(self._program, len(self.columns))
 
     def judge(self, rows: Array) -> Verdicts:
-        rows = as_rows(rows, len(self.columns))
-        if rows.size > MAX_CELLS:
-            halves = map(self.judge, np.array_split(rows, 2))
-            return Verdicts(*map(np.concatenate, zip(*halves, strict=True)))
-        count = len(rows)
-        verdicts = Verdicts(np.empty(count, np.bool), np.empty(count, np.bool), np.empty(count, np.uint8))
-        out = (*verdicts, np.empty(count, np.int32))
-        with self._lock:
-            judge_rows(self._program, self._cache, self._space, rows.ravel(), out)
-        return verdicts
+        return self._cascade.judge(as_rows(rows, len(self.columns)))
 
     def explain(self, row: Array) -> Explanation:
         row = as_rows(row[np.newaxis], len(self.columns))[0]
         votes, weights, number = [], np.zeros(len(row)), 0
         while number < len(self._members):
-            threshold, if_benign, if_attack = self._exits[number]
+            if_benign, if_attack = self._exits[number]
             pushes = np.zeros(len(row))
             score = trace_row(self._program, number, self._means, row, pushes)
-            attack = score > threshold
+            attack = score > self._thresholds[number]
             verdict = "attack" if attack else "benign"
             votes.append({**self._members[number]._asdict(), "verdict": verdict, "score": score})
             if attack:  # forests push in probability and the others in log-odds, so each is scaled to 1

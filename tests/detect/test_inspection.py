@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ids_plugin.detect import cascade, inspection
+from ids_plugin.detect import cascade, program
 from ids_plugin.detect.profile import LEARNERS, TREE_LEARNERS, Member, Profile, Thresholds
+from ids_plugin.detect.sweep import NEVER
 from ids_plugin.learn.fit import ModelPool
 from ids_plugin.learn.learners import Recipe, finite, fit_learner
 from tests.detect.samples import (
@@ -43,6 +44,15 @@ def test_every_triple_equals_the_papers_formula_over_scikit_learn(first):
         assert np.array_equal(verdicts.attack, (1 - g) * u_m + g * (1 - u_b))
         assert np.array_equal(verdicts.first_stage, g)
         assert (verdicts.attack != g).any()
+
+
+@pytest.mark.parametrize("sweep_from", [1, NEVER])
+@pytest.mark.parametrize("learner", TREE_LEARNERS)
+def test_sweeping_and_walking_both_equal_scikit_learn(monkeypatch, learner, sweep_from):
+    monkeypatch.setattr(program, "break_even", lambda model: sweep_from if len(model.trees) else NEVER)
+    for rows in (awkward_rows(), np.nan_to_num(awkward_rows())):
+        verdicts = detector_for(Profile(learner)).judge(rows)
+        assert np.array_equal(verdicts.attack, estimator(Member("G", learner)).predict(rows))
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -112,14 +122,14 @@ def test_rows_with_equal_hashes_are_told_apart(monkeypatch):
     profile, rows = Profile("DT"), awkward_rows()
     expected = detector_for(profile).judge(rows)
     blind = cascade.empty_cache(len(COLUMNS))._replace(multipliers=np.zeros(len(COLUMNS), np.uint32))
-    monkeypatch.setattr(inspection, "empty_cache", lambda _columns: blind)
+    monkeypatch.setattr(cascade, "empty_cache", lambda _columns: blind)
     assert np.array_equal(detector_for(profile).judge(rows), expected)
 
 
 def test_any_array_layout_and_size_is_judged_alike(monkeypatch):
     detector, rows = detector_for(Profile("DT-DT-DT")), awkward_rows()
     expected = detector.judge(rows)
-    monkeypatch.setattr(inspection, "MAX_CELLS", 1000)
+    monkeypatch.setattr(cascade, "MAX_CELLS", 1000)
     for variant in (rows.astype(np.float64), np.asfortranarray(rows), np.broadcast_to(rows, rows.shape)):
         assert np.array_equal(detector.judge(variant), expected)
     with pytest.raises(ValueError, match="6 columns"):

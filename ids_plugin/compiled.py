@@ -6,6 +6,7 @@ counting. Numba checks no bounds either, unless NUMBA_BOUNDSCHECK=1 is set, as t
 
 import functools
 import hashlib
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +16,7 @@ import numba
 import numpy.typing as npt
 import platformdirs
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -44,6 +45,25 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a function that compiled code calls, into each of its callers."""
     return cast(Function, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Says once why nothing seems to happen. Numba calls it only when its cache has no machine code."""
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("ids_plugin."):
+            _announce_compile()
+
+    def on_end(self, ended: Any) -> None:
+        """There is nothing to add."""
+
+
+@functools.cache
+def _announce_compile() -> None:
+    logging.getLogger(__name__).info("Compiling for this machine. It happens once, and takes under a minute.")
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 @functools.cache

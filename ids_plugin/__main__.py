@@ -1,0 +1,3 @@
+from ids_plugin.cli import main
+
+main()

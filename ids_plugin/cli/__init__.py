@@ -1,0 +1,36 @@
+"""The command line. It parses and calls, and imports the heavy modules only once a command runs."""
+
+import logging
+import os
+import sys
+
+import click
+
+from ids_plugin.cli import captures
+from ids_plugin.errors import IdsError
+
+
+@click.group(
+    commands=[captures.replay, captures.flows, captures.demo],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="ids-plugin")
+def cli() -> None:
+    """Name the attacks in network traffic, and the subscribers behind them."""
+
+
+def main() -> None:
+    # Detection multiplies no matrices, and BLAS would start a spinning thread on every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("ids_plugin").setLevel(logging.INFO)
+    try:
+        cli()
+    except IdsError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        click.echo(
+            f"Error: {error.filename or 'output'}: {error.strerror}; put that right and try again", err=True
+        )
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""The `probe` schema: what any flow source knows of a flow, and of the hosts at its ends."""

@@ -1,0 +1,265 @@
+"""Flow records to `probe` rows.
+
+Records are taken in groups that began in the same quarter of a second. A whole group is counted
+before any of it is described, so the first flows of a burst are judged knowing of the rest, and rows
+that share a window share its values.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ids_plugin.compiled import Array, Record, inline, kernel, prefetch
+from ids_plugin.features.probe import windows
+from ids_plugin.features.probe.columns import (
+    COLUMNS,
+    PAIR,
+    REACH,
+    REVERSE_COLUMN,
+    SCOPE_STARTS,
+    SCOPES,
+    SERVICE,
+    SOURCE,
+    TARGET,
+    TERMS,
+)
+from ids_plugin.features.probe.flow import ICMP_FAMILY, OTHER_FAMILY, UDP_FAMILY, describe_flow, family
+from ids_plugin.features.schema import ExtractorOptions, Rows, Schema
+from ids_plugin.flow.hosts import reverse_ids, source_id, target_id
+from ids_plugin.flow.record import FLOW, MAX_LATENESS, NETFLOW_V5_COLUMNS, SECOND, Cuts
+from ids_plugin.flow.slots import (
+    expect,
+    find,
+    hash_key,
+    keyed_hash,
+    likely_slot,
+    new_index,
+    next_victim,
+    occupy,
+    resident,
+)
+
+TICK = SECOND // 4
+_GROUP = 2048
+_CROWD = 1 << 15
+"""Windows set aside for the peers of very busy hosts, so that a flood cannot push out a quiet attacker's."""
+_VERY_BUSY = 4096  # new flows in the short horizon
+_WIDTH = len(COLUMNS)
+_NO_RECORDS = np.empty(0, FLOW)
+
+_STATE = np.dtype([(name, "i8") for name in ("now", "waiting", "rows", "hand", "crowd_hand", "opened")])
+_KEYS = np.dtype([("hashes", "u8", SCOPES), ("items", "u8", (SCOPES, 2)), ("slots", "i8", SCOPES)])
+
+
+class _Tables(NamedTuple):
+    windows: Array
+    cells: Array
+    key: Array
+    state: Array
+    group: Array
+    keys: Array
+    scratch: Array
+
+
+class ProbeExtractor:
+    def __init__(self, options: ExtractorOptions) -> None:
+        capacity = max(options.capacity, 2 * _CROWD)
+        self._tables = _Tables(
+            windows=resident(capacity, windows.WINDOW),
+            cells=new_index(capacity),
+            key=hash_key(options.repeatable),
+            state=np.zeros(1, _STATE),
+            group=np.zeros(_GROUP, FLOW),
+            keys=np.zeros(_GROUP, _KEYS),
+            scratch=np.zeros(2 * windows.MEASURES, np.float32),
+        )
+        self._tables.state["rows"] = 1  # An unused window's row is 0.
+        size = 2 * _GROUP
+        self._out = Rows(np.zeros(size, FLOW), np.zeros((size, _WIDTH), np.float32), np.zeros(size, np.int64))
+        self._bits = self._out.values.reshape(-1).view(np.uint32)
+
+    def add(self, records: Array) -> Iterator[Rows]:
+        return self._extract(records, complete_to=0)
+
+    def advance(self, complete_to: int) -> Iterator[Rows]:
+        return self._extract(_NO_RECORDS, complete_to)
+
+    def _extract(self, records: Array, complete_to: int) -> Iterator[Rows]:
+        while True:
+            used, count = _extract(self._tables, records, complete_to, self._out, self._bits)
+            if count:
+                yield Rows(self._out.records[:count], self._out.values[:count], self._out.times[:count])
+            if used == len(records):
+                return
+            records = records[used:]
+
+    def counters(self) -> dict[str, int]:
+        limit = len(self._tables.windows) - _CROWD
+        opened = int(self._tables.state["opened"][0])
+        return {
+            "windows": min(opened, limit),
+            "windows_limit": limit,
+            "windows_reused": max(opened - limit, 0),
+        }
+
+
+SCHEMA = Schema(
+    "probe", COLUMNS, NETFLOW_V5_COLUMNS, Cuts(slice=SECOND, idle=120 * SECOND), TICK, ProbeExtractor
+)
+
+
+@kernel
+def _extract(tables: _Tables, records: Array, complete_to: int, out: Rows, bits: Array) -> tuple[int, int]:
+    """Returns how many records were used and how many rows written."""
+    state, count = tables.state[0], 0
+    for at in range(len(records) + 1):
+        if at < len(records):
+            moved = not state.now - MAX_LATENESS <= records[at].first < state.now + TICK
+        else:
+            moved = complete_to >= state.now + TICK
+        if moved or (at < len(records) and state.waiting == _GROUP):
+            _count_group(tables)
+            _describe_group(tables, out, count)
+            count += state.waiting
+            state.rows += state.waiting
+            state.waiting = 0
+        if at < len(records):
+            if moved:
+                state.now = records[at].first // TICK * TICK
+            tables.group[state.waiting] = records[at]
+            state.waiting += 1
+            if count > _GROUP:  # Another group might not fit.
+                break
+    _round(bits, count)
+    return min(at + 1, len(records)), count
+
+
+@inline
+def _round(bits: Array, rows: int) -> None:
+    """Keep four significant bits. Finer differences are noise, and equal rows are judged only once."""
+    for at in range(rows * _WIDTH):
+        bits[at] = (bits[at] + np.uint32(0x80000)) & np.uint32(0xFFF00000)
+
+
+@inline
+def _window_hash(key: Array, scope: int, protocols: int, one: np.uint64, other: np.uint64) -> np.uint64:
+    return keyed_hash(key, one, other, np.uint64(scope << 2 | protocols))
+
+
+@inline
+def _find_keys(key: Array, flow: Record, keys: Record) -> None:
+    """A flow's five windows, and the two things that each of them counts distinct values of."""
+    protocols, zero = family(flow), np.uint64(0)
+    source, target = source_id(key, flow), target_id(key, flow)
+    port = keyed_hash(
+        key, np.uint64(flow.protocol if protocols == OTHER_FAMILY else flow.dst_port), zero, zero
+    )
+    network = keyed_hash(key, flow.dst_hi, flow.dst_lo >> np.uint64(8), zero)
+    connection = flow.flow_id << np.uint64(12)
+    for scope, one, other, item, other_item in (
+        (SOURCE, source, zero, target, network),
+        (TARGET, zero, target, source, port),
+        (REACH, source, port, target, network),
+        (PAIR, source, target, port, connection),
+        (SERVICE, port, target, source, connection),
+    ):
+        keys.hashes[scope] = _window_hash(key, scope, protocols, one, other)
+        keys.items[scope, 0], keys.items[scope, 1] = item, other_item
+
+
+@inline
+def _count_group(tables: _Tables) -> None:
+    state = tables.state[0]
+    for at in range(state.waiting):
+        _find_keys(tables.key, tables.group[at], tables.keys[at])
+    for at in range(state.waiting):
+        flow, keys = tables.group[at], tables.keys[at]
+        for scope in range(SCOPES):
+            expect(tables.cells, tables.keys[min(at + 4, _GROUP - 1)].hashes[scope])
+            _prefetch_window(
+                tables, likely_slot(tables.cells, tables.keys[min(at + 2, _GROUP - 1)].hashes[scope])
+            )
+        crowded = False
+        for scope in range(SCOPES):
+            slot = keys.slots[scope] = find(tables.cells, tables.windows, keys.hashes[scope])
+            if slot >= 0:
+                window = tables.windows[slot]
+                window.recent = 1
+                window.row = window.row if window.row >= state.rows else state.rows + at
+                if scope <= TARGET:
+                    crowded |= windows.total(window, windows.SHORT, state.now, windows.FLOWS) > _VERY_BUSY
+        windows.count_flow(flow, tables.scratch)
+        for scope in range(SCOPES):
+            if keys.slots[scope] < 0:
+                keys.slots[scope] = _open_window(tables, keys.hashes[scope], crowded, state.rows + at)
+            items = keys.items[scope, 0], keys.items[scope, 1]
+            windows.add(tables.windows[keys.slots[scope]], state.now, flow, tables.scratch, items)
+
+
+@inline
+def _prefetch_window(tables: _Tables, slot: int) -> None:
+    for offset in range(0, 448, 64):
+        prefetch(tables.windows, slot, offset)
+
+
+@inline
+def _open_window(tables: _Tables, hashed: np.uint64, crowded: bool, row: int) -> int:
+    state = tables.state[0]
+    slot, start, stop = (
+        (state.crowd_hand, 0, _CROWD) if crowded else (state.hand, _CROWD, len(tables.windows))
+    )
+    while True:
+        slot = next_victim(tables.cells, tables.windows, slot, start, stop)
+        if tables.windows[slot].row < state.rows:  # The group's own windows are still to be read.
+            break
+    if crowded:
+        state.crowd_hand = slot
+    else:
+        state.hand = slot
+        state.opened += 1
+    _prefetch_window(tables, slot + 12)
+    occupy(tables.cells, tables.windows, slot, hashed)
+    tables.windows[slot].row = row
+    windows.clear(tables.windows[slot])
+    return int(slot)
+
+
+@inline
+def _describe_group(tables: _Tables, out: Rows, first_row: int) -> None:
+    state, values, measures = tables.state[0], out.values, tables.scratch
+    for at in range(state.waiting):
+        flow, row = tables.group[at], np.uint64(first_row + at)
+        out.records[row], out.times[row] = flow, state.now
+        describe_flow(flow, values, row)
+        values[row, REVERSE_COLUMN] = _reverse_packets(tables, flow)
+        for scope in range(SCOPES):
+            window = tables.windows[tables.keys[at].slots[scope]]
+            described_in = np.uint64(first_row + window.row - state.rows)
+            columns = range(np.uint64(SCOPE_STARTS[scope]), np.uint64(SCOPE_STARTS[scope + 1]))
+            if described_in < row:
+                for column in columns:
+                    values[row, column] = values[described_in, column]
+                continue
+            windows.measure(window, state.now, measures)
+            for column in columns:
+                values[row, column] = measures[TERMS[column, 0]] / max(
+                    measures[TERMS[column, 1]], np.float32(1)
+                )
+
+
+@inline
+def _reverse_packets(tables: _Tables, flow: Record) -> float:
+    """ICMP errors are a flow of their own. This links them with the traffic that provoked them, both ways."""
+    protocols, packets = family(flow), 0.0
+    if protocols < UDP_FAMILY:
+        return packets
+    source, target = reverse_ids(tables.key, flow)
+    for other in range(OTHER_FAMILY + 1):
+        if (other == ICMP_FAMILY) != (protocols == ICMP_FAMILY):
+            slot = find(tables.cells, tables.windows, _window_hash(tables.key, PAIR, other, source, target))
+            if slot >= 0:
+                packets += windows.total(
+                    tables.windows[slot], windows.LONG, tables.state[0].now, windows.PACKETS
+                )
+    return packets

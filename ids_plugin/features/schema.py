@@ -1,0 +1,78 @@
+"""What a schema is: the columns that a model judges, and how to get them from flow records."""
+
+import functools
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from ids_plugin.compiled import Array
+from ids_plugin.errors import UsageError
+from ids_plugin.flow.record import FOREVER, Cuts
+
+SCHEMAS = {"probe": "ids_plugin.features.probe.extractor:SCHEMA"}
+
+
+class Rows(NamedTuple):
+    """Flow records with their features. The arrays are valid until the extractor's next step."""
+
+    records: Array
+    values: Array
+    """float32, one column for each of the schema's."""
+    times: Array
+    """The moment that each row describes. It never decreases, unless the input's clock is set back."""
+
+
+class Extractor(Protocol):
+    """Rows depend on the sequence of records alone, never on how it was cut into batches."""
+
+    def add(self, records: Array) -> Iterator[Rows]: ...
+
+    def advance(self, complete_to: int) -> Iterator[Rows]:
+        """Give up the rows that were waiting for more records from before this time."""
+
+    def counters(self) -> dict[str, int]: ...
+
+
+class ExtractorOptions(NamedTuple):
+    capacity: int = 1 << 18
+    """How many windows to keep."""
+    repeatable: bool = True
+
+
+@dataclass(frozen=True)
+class Schema:
+    name: str
+    columns: dict[str, str]
+    """Each column's name, and what it means as a phrase with a `{}` for the value."""
+    needs: frozenset[str]
+    """The groups of flow columns that the source must have."""
+    cuts: Cuts
+    tick: int
+    """A row's time may lie this far before its record's."""
+    extractor: Callable[[ExtractorOptions], Extractor]
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.columns)
+
+    def require(self, source: str, has: frozenset[str]) -> None:
+        if missing := self.needs - has:
+            raise UsageError(
+                f"the {self.name} schema needs {', '.join(sorted(missing))}, which {source} lacks; "
+                "choose another model or source"
+            )
+
+
+def load_schema(name: str) -> Schema:
+    if name not in SCHEMAS:
+        raise UsageError(f"packets cannot be mapped to the schema {name!r}; use one of {', '.join(SCHEMAS)}")
+    schema: Schema = pkgutil.resolve_name(SCHEMAS[name])
+    return schema
+
+
+def extract_all(extractor: Extractor, batches: Iterable[Array]) -> Iterator[Rows]:
+    """The rows of all the flow records of a finite input."""
+    for records in batches:
+        yield from extractor.add(records)
+    yield from extractor.advance(FOREVER)

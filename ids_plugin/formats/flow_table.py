@@ -1,0 +1,55 @@
+"""Flow records and feature rows as the CSV that `flows` prints."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ids_plugin.compiled import Array
+from ids_plugin.features.schema import Rows, Schema
+from ids_plugin.flow.record import FLOW, FOREVER, HAS_QFI, SECOND, Cuts, FlowBatch
+from ids_plugin.flow.tunnel import NO_TEID, uplink_teid
+from ids_plugin.formats.csv_rows import Column, addresses, decimals, integers, lines, names, seconds
+
+WHOLE_FLOWS = Cuts(slice=FOREVER, idle=120 * SECOND)
+_NOTHING = FlowBatch(np.empty(0, FLOW))
+
+
+def _identity(records: Array) -> dict[str, Column]:
+    return {
+        "src_ip": addresses(records["src_hi"], records["src_lo"]),
+        "src_port": integers(records["src_port"]),
+        "dst_ip": addresses(records["dst_hi"], records["dst_lo"]),
+        "dst_port": integers(records["dst_port"]),
+        "protocol": integers(records["protocol"]),
+    }
+
+
+def _flow_columns(batch: FlowBatch) -> dict[str, Column]:
+    records = batch.records
+    counts = ("src_packets", "dst_packets", "src_bytes", "dst_bytes", "src_flags", "dst_flags")
+    return _identity(records) | {
+        "start": seconds(records["first"]),
+        "end": seconds(records["last"]),
+        **{name: integers(records[name]) for name in counts},
+        "teid": integers(uplink_teid(records), blank=NO_TEID),
+        "qfi": integers(np.where(records["marks"] & HAS_QFI, records["qfi"], np.int64(-1)), blank=-1),
+        "session": integers(records["session"], blank=0),
+        "application": names(records["application"], batch.applications),
+        "flow_id": integers(records["flow_id"]),
+    }
+
+
+def _header(columns: Iterable[str]) -> memoryview:
+    return memoryview(",".join(columns).encode() + b"\n")
+
+
+def flow_lines(batches: Iterable[FlowBatch]) -> Iterator[memoryview]:
+    yield _header(_flow_columns(_NOTHING))
+    for batch in batches:
+        yield lines(list(_flow_columns(batch).values()))
+
+
+def feature_lines(schema: Schema, batches: Iterable[Rows]) -> Iterator[memoryview]:
+    yield _header([*_identity(_NOTHING.records), *schema.columns])
+    for rows in batches:
+        yield lines([*_identity(rows.records).values(), *map(decimals, rows.values.T)])

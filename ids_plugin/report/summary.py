@@ -1,0 +1,115 @@
+"""What a replay found and what it could not read, as JSON and as text for a terminal."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ids_plugin.flow.address import to_address
+from ids_plugin.formats.eve import timestamp
+from ids_plugin.incidents.alert import Alert
+
+MAX_LISTED = 1000
+"""The summary lists this many incidents, the largest. The alerts themselves are never cut."""
+_MAX_SHOWN = 25
+
+
+class IncidentList:
+    def __init__(self) -> None:
+        self.by_kind: Counter[str] = Counter()
+        self._largest: list[tuple[int, int, dict[str, Any]]] = []
+
+    def add(self, alerts: Iterable[Alert]) -> None:
+        for alert in alerts:
+            if alert.state == "close":
+                self.by_kind[alert.kind.name] += 1
+                keep = heapq.heappush if len(self._largest) < MAX_LISTED else heapq.heappushpop
+                keep(self._largest, (alert.totals.src_packets, self.by_kind.total(), _line(alert)))
+
+    def in_order(self) -> list[dict[str, Any]]:
+        return sorted(
+            (line for *_, line in self._largest), key=lambda line: (line["start"], line["incident"])
+        )
+
+
+def _line(alert: Alert) -> dict[str, Any]:
+    flow, totals = alert.flow, alert.totals
+    return {
+        "incident": alert.incident,
+        "kind": alert.kind.name,
+        "start": timestamp(alert.first),
+        "end": timestamp(alert.last),
+        "src_ip": str(to_address(flow["src_hi"], flow["src_lo"])),
+        "dest_ip": str(to_address(flow["dst_hi"], flow["dst_lo"])),
+        "sources": totals.sources,
+        "targets": totals.targets,
+        "packets": totals.src_packets + totals.dst_packets,
+        "subscriber": alert.subscriber,
+        "reason": alert.reason,
+    }
+
+
+def show(summary: dict[str, Any], console: Console) -> None:
+    if summary["incidents"]:
+        console.print(_incident_table(summary["incidents"]))
+    for line in _sentences(summary):
+        console.print(Text(line), soft_wrap=True)
+
+
+def _incident_table(incidents: list[dict[str, Any]]) -> Table:
+    largest = heapq.nlargest(_MAX_SHOWN, incidents, key=lambda line: int(line["packets"]))
+    mobile = any(line["subscriber"] for line in largest)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for heading in ("Start (UTC)", "Kind", "Source", "Target", *["Subscriber"] * mobile, "What was seen"):
+        table.add_column(heading, overflow="fold", no_wrap=heading in ("Start (UTC)", "Kind"))
+    for line in sorted(largest, key=lambda line: str(line["start"])):
+        cells = [
+            line["start"][:19].replace("T", " "),
+            line["kind"],
+            line["src_ip"] + " and others" * (line["sources"] > 1),
+            line["dest_ip"] + " and others" * (line["targets"] > 1),
+            *[_subscriber(line["subscriber"] or {})] * mobile,
+            line["reason"].partition(". ")[0],
+        ]
+        table.add_row(*map(Text, cells))
+    return table
+
+
+def _subscriber(known: dict[str, Any]) -> str:
+    return str(known.get("supi") or (f"TEID {known['teid']}" if "teid" in known else known.get("ue_ip", "")))
+
+
+def _sentences(summary: dict[str, Any]) -> list[str]:
+    packets, total = summary["packets"], sum(summary["incidents_by_kind"].values())
+    ignored = {reason: count for reason, count in summary["ignored"].items() if count}
+    found = f"{total:,} incident{'s' * (total != 1)}" if total else "No incidents"
+    if total > _MAX_SHOWN:
+        found += f" (the {_MAX_SHOWN} largest are shown)"
+    sentences = [
+        f"{found} in {packets:,} packets and {summary['flows']:,} flows, judged by {summary['model']} "
+        f"({summary['profile']}) in {summary['seconds']:.1f} s."
+    ]
+    if ignored:
+        reasons = ", ".join(f"{count:,} {_REASONS[reason]}" for reason, count in ignored.items())
+        sentences.append(f"Ignored packets: {reasons}.")
+    if not summary["flows"]:
+        sentences.append(
+            "There was nothing to judge: "
+            + ("no packet held readable IP traffic." if packets else "no packets were read.")
+        )
+    return sentences
+
+
+_REASONS = {
+    "not_ip": "not IP (such as ARP)",
+    "link_type": "of an unreadable link type",
+    "truncated": "captured too short",
+    "malformed": "malformed",
+    "gtpu_signalling": "GTP-U signalling",
+    "tunnel_fragment": "later fragments of tunnel packets already counted",
+}

@@ -34,7 +34,7 @@ def timed(run: Callable[[], Any], count: int) -> tuple[float, Any]:
     return (time.process_time() - start) / count * 1e6, result
 
 
-def kernel_time(bundle: Bundle, rows: Array, batch: int = 8192) -> tuple[float, Array]:
+def kernel_time(bundle: Bundle, rows: Array, batch: int = 1 << 20) -> tuple[float, Array]:
     """The best of five runs, each with an empty cache."""
     batches = [rows[start : start + batch] for start in range(0, len(rows), batch)]
     runs = [

@@ -17,6 +17,7 @@ from ids_plugin.detect.trees import BLOCK, Workspace, add_up, index, probability
 
 MAX_CELLS = 1 << 30  # in one call, since offsets have 32 bits
 _CACHE_BYTES = 1 << 21
+_MAX_PENDING = 16 * BLOCK  # so that even the last expert, whom few rows reach, gets full blocks
 _ATTACK, _FIRST_STAGE, _KIND_SHIFT = 1, 2, 2
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -30,14 +31,16 @@ class Cache(NamedTuple):
     slots: Array
     cells: Array  # the slots' rows
     multipliers: Array  # one for each column
-    pending: Array  # rows that missed, waiting for their block to fill
+    pending: Array  # rows that missed, waiting to be judged together
 
 
 def empty_cache(columns: int) -> Cache:
     size = 1 << (_CACHE_BYTES // (4 * max(columns, 16))).bit_length() - 1
     multipliers = (np.arange(1, columns + 1, dtype=np.uint64) * _MIXER) ** 3 >> 32 | 1
     cells = np.empty(size * columns, np.float32)
-    return Cache(np.zeros(size, _SLOT), cells, multipliers.astype(np.uint32), np.empty(BLOCK, _PENDING))
+    return Cache(
+        np.zeros(size, _SLOT), cells, multipliers.astype(np.uint32), np.empty(_MAX_PENDING, _PENDING)
+    )
 
 
 class Cascade:
@@ -81,7 +84,7 @@ def _same(cells: Array, at: Any, others: Array, other_at: Any, columns: Any) -> 
 
 @inline
 def _look_up(cache: Cache, cells: Array, codes: Array, start: int) -> tuple[int, int]:
-    """Code rows from `start` until a block of them has missed. Returns the next row and the misses."""
+    """Code rows from `start` until `pending` is full. Returns the next row and the misses."""
     columns, misses = index(len(cache.multipliers)), 0
     for row in range(start, len(codes)):
         at = index(row) * columns
@@ -102,7 +105,7 @@ def _look_up(cache: Cache, cells: Array, codes: Array, start: int) -> tuple[int,
             miss.row, miss.slot, miss.code, miss.stage = row, place, 0, 0
             misses += 1
         codes[row] = slot.code
-        if misses == BLOCK:
+        if misses == len(cache.pending):
             return row + 1, misses
     return len(codes), misses
 
@@ -116,40 +119,49 @@ def _best_class(totals: Array, line: int, classes: int, divisor: float) -> int:
     return best
 
 
+@inline
+def _run_block(
+    program: Program, number: int, cells: Array, space: Workspace, queue: tuple[Array, int]
+) -> int:
+    """Move on one block of the rows that wait at a stage. Returns how many pending rows it looked at."""
+    (pending, columns), stage, seen = queue, program.stages[number], 0
+    count: Any = np.int64(0)  # a literal would have add_up compiled twice
+    while seen < len(pending) and count < BLOCK:
+        space.chosen[count] = pending[seen].row * columns
+        count += pending[seen].stage == number
+        seen += 1
+    if count:
+        add_up(program, number, cells, space, count)
+    line = 0
+    for i in range(seen):
+        miss = pending[i]
+        if miss.stage != number:
+            continue
+        if number == len(program.stages) - 1:
+            miss.code |= (
+                _ATTACK | _best_class(space.totals, line, stage.classes, stage.divisor) << _KIND_SHIFT
+            )
+        else:
+            attack = probability(stage, space.totals[0, line], space.totals[1, line]) > stage.threshold
+            miss.stage = stage.if_attack if attack else stage.if_benign
+            miss.code |= _FIRST_STAGE * (attack and number == 0)
+        line += 1
+    return seen
+
+
 @kernel
 def _judge_rows(
     program: Program, cache: Cache, space: Workspace, cells: Array, out: tuple[Array, ...]
 ) -> None:
     """Fill `out`: the three arrays of Verdicts and, as scratch, the codes."""
     attacks, first_stages, kinds, codes = out
-    last = len(program.stages) - 1
-    start = 0
+    start, columns = 0, len(cache.multipliers)
     while start < len(codes):
         start, misses = _look_up(cache, cells, codes, start)
-        for number in range(last + 1):
-            stage = program.stages[number]
-            count: Any = np.int64(0)  # a literal would have add_up compiled twice
-            for i in range(misses):
-                space.chosen[count] = cache.pending[i].row * len(cache.multipliers)
-                count += cache.pending[i].stage == number
-            if not count:
-                continue
-            add_up(program, number, cells, space, count)
-            line = 0
-            for i in range(misses):
-                miss = cache.pending[i]
-                if miss.stage != number:
-                    continue
-                if number == last:
-                    kind = _best_class(space.totals, line, stage.classes, stage.divisor)
-                    miss.code |= _ATTACK | kind << _KIND_SHIFT
-                else:
-                    attack = (
-                        probability(stage, space.totals[0, line], space.totals[1, line]) > stage.threshold
-                    )
-                    miss.stage = stage.if_attack if attack else stage.if_benign
-                    miss.code |= _FIRST_STAGE * (attack and number == 0)
-                line += 1
+        for number in range(len(program.stages)):
+            done = 0
+            while done < misses:
+                done += _run_block(program, number, cells, space, (cache.pending[done:misses], columns))
         for i in range(misses):
             miss = cache.pending[i]
             codes[miss.row] = cache.slots[miss.slot].code = miss.code  # in order, so a slot's last row wins

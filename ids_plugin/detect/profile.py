@@ -75,4 +75,4 @@ class Profile:
         if not experts:
             return first, first
         malicious, benign = experts[: len(FRACTIONS)], experts[len(FRACTIONS) :]
-        return np.where(first, np.any(benign, axis=0), np.all(malicious, axis=0)), first
+        return first & np.any(benign, axis=0) | ~first & np.all(malicious, axis=0), first

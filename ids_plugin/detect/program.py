@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ids_plugin.compiled import Array
-from ids_plugin.detect.model import Model, leaf_rows
+from ids_plugin.detect.model import MAX_COLUMNS, Model, leaf_rows
 from ids_plugin.detect.sweep import NEVER, break_even, list_tests, no_tests
 
 DONE = 255
@@ -28,6 +28,7 @@ STAGE = np.dtype(
         ("sweep_from", "i8"),  # the fewest rows that are worth a sweep
         ("first_column", "i8"),  # in `tile_columns`
         ("end_column", "i8"),
+        ("tested_columns", "i8"),  # no node reads a column beyond these
         ("divisor", "f8"),
         ("threshold", "f8"),
         ("averaged", "?"),
@@ -93,6 +94,9 @@ def assemble(steps: Sequence[Step]) -> Program:
         stage["averaged"], stage["divisor"] = model.averaged, len(model.trees) if model.averaged else 1
         stage["threshold"] = step.threshold or 0
         stage["if_benign"], stage["if_attack"] = step.if_benign, step.if_attack
+        stage["tested_columns"] = (model.nodes["link"] & (MAX_COLUMNS - 1)).astype(np.int16).max(
+            initial=-1
+        ) + 1
         stage["sweep_from"] = break_even(model)
         if stage["sweep_from"] != NEVER:
             tests, ends, columns = list_tests(model)

@@ -59,7 +59,7 @@ def trace_row(program: Program, number: int, means: Array, row: Array, pushes: A
         at = index(program.trees[tree].root)
         while program.nodes[at].link:
             column = column_of(program.nodes[at])
-            child = at + distance_to_child(program.nodes[at], row[column])
+            child = at + distance_to_child(program.nodes[at], row[column], True)
             pushes[column] += means[child] - means[at]
             at = child
         leaf = np.int64(np.float32(program.nodes[at].threshold).view(np.uint32)) ^ LEAF

@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ids_plugin.compiled import Array, Record, inline, kernel
+from ids_plugin.compiled import Array, Record, inline, kernel, prefetch
 from ids_plugin.detect.model import JUMP_SHIFT, LEAF, MAX_COLUMNS, NAN_RIGHT_SHIFT
 from ids_plugin.detect.program import Program
-from ids_plugin.detect.sweep import LANES, sweep_tree
+from ids_plugin.detect.sweep import LANES, NEVER, sweep_tree
 
 BLOCK = 1024
 _GROUP = 8  # trees walked together, between two looks at whether a vote is decided
 _WALKS = 2048
+_PREFETCH_FROM = 256  # rows: enough to visit much of a tree
+_TRANSPOSE_FROM = 16  # trees
 _FIRST_STEPS, _LATER_STEPS = 8, 4  # steps taken before finished walks are set aside
 _LARGEST = float(np.finfo(np.float32).max)
 _ABOVE_HALF = float(np.nextafter(0.5, 1))
@@ -34,6 +36,15 @@ class Workspace(NamedTuple):
     walk_ids: Array
     leaves: Array  # by walk id, or by lane
     tile: Array
+    by_column: Array  # the chosen rows, transposed
+    lines: Array  # 0, 1, 2, ...
+
+
+class _Rows(NamedTuple):
+    cells: Array
+    starts: Array  # in `cells`, for each chosen row
+    stride: int  # from one column to the next
+    has_nan: bool
 
 
 def workspace(program: Program) -> Workspace:
@@ -44,7 +55,9 @@ def workspace(program: Program) -> Workspace:
     cells = LANES * (program.stages["end_column"] - program.stages["first_column"]).max()
     spare = np.zeros(cells + 16, np.float32)
     tile = spare[-spare.ctypes.data % 64 // 4 :]  # no vector load straddles two cache lines
-    return Workspace(chosen, totals, undecided, np.empty(_WALKS, _WALK), walk_ids, leaves, tile)
+    by_column = np.empty((BLOCK + 16) * program.stages["tested_columns"].max(), np.float32)
+    walks, lines = np.empty(_WALKS, _WALK), np.arange(BLOCK, dtype=np.uint32)
+    return Workspace(chosen, totals, undecided, walks, walk_ids, leaves, tile, by_column, lines)
 
 
 @inline
@@ -53,8 +66,8 @@ def column_of(node: Record) -> Any:
 
 
 @inline
-def distance_to_child(node: Record, value: np.float32) -> Any:
-    nan_right = index(value != value) & node.link >> index(NAN_RIGHT_SHIFT)
+def distance_to_child(node: Record, value: np.float32, mind_nan: bool) -> Any:
+    nan_right = index(mind_nan and value != value) & node.link >> index(NAN_RIGHT_SHIFT)
     return (node.link >> index(JUMP_SHIFT)) + (index(value > node.threshold) | nan_right)
 
 
@@ -74,16 +87,24 @@ def probability(stage: Record, benign: float, attack: float) -> Any:
 
 
 @inline
-def _walk_to_leaves(nodes: Array, cells: Array, space: Workspace, count: int, depth: int) -> None:
-    """Step all walks together: they are independent, so the processor overlaps their loads."""
+def _step(nodes: Array, rows: _Rows, walks: Array, mind_nan: bool) -> None:
+    """The walks are independent, so the processor overlaps their loads."""
+    for i in range(len(walks)):
+        node = nodes[walks[i].node]
+        value = rows.cells[walks[i].row_at + column_of(node) * index(rows.stride)]
+        walks[i].node += distance_to_child(node, value, mind_nan)
+
+
+@inline
+def _walk_to_leaves(nodes: Array, rows: _Rows, space: Workspace, count: int, depth: int) -> None:
     walks, walk_ids, leaves = space.walks, space.walk_ids, space.leaves
     steps = min(depth, _FIRST_STEPS)
     while count:
         for _ in range(steps):
-            for i in range(count):
-                walk = walks[i]
-                node = nodes[walk.node]
-                walk.node += distance_to_child(node, cells[walk.row_at + column_of(node)])
+            if rows.has_nan:  # two loops, since minding NaN takes a third of a step's instructions
+                _step(nodes, rows, walks[:count], True)
+            else:
+                _step(nodes, rows, walks[:count], False)
         kept = index(0)
         for i in range(count):
             at, row_at, walk_id = walks[i].node, walks[i].row_at, walk_ids[i]
@@ -94,20 +115,23 @@ def _walk_to_leaves(nodes: Array, cells: Array, space: Workspace, count: int, de
 
 
 @inline
-def _walk(program: Program, stage: Record, cells: Array, space: Workspace, count: int) -> None:
+def _walk(program: Program, stage: Record, rows: _Rows, space: Workspace, count: int) -> None:
     """Add up the trees for the first `count` rows of `space.undecided`, dropping each once it is decided."""
     totals, undecided = space.totals, space.undecided
     first = stage.first_tree
     while count and first < stage.end_tree:
         group = min(_GROUP, _WALKS // count, stage.end_tree - first)
         depth = 0
+        if count > _PREFETCH_FROM and first + group < stage.end_tree:
+            for at in range(np.int64(program.trees[first].root), program.trees[first + group].root, 8):
+                prefetch(program.nodes, at)
         for t in range(group):
             root, depth = program.trees[first + t].root, max(depth, program.trees[first + t].depth)
             for i in range(count):
                 walk_id = index(t * count + i)
-                space.walks[walk_id].node, space.walks[walk_id].row_at = root, space.chosen[undecided[i]]
+                space.walks[walk_id].node, space.walks[walk_id].row_at = root, rows.starts[undecided[i]]
                 space.walk_ids[walk_id] = walk_id
-        _walk_to_leaves(program.nodes, cells, space, group * count, depth)
+        _walk_to_leaves(program.nodes, rows, space, group * count, depth)
         width = index(stage.width)
         for t in range(group):
             for k in range(stage.width):
@@ -129,19 +153,18 @@ def _walk(program: Program, stage: Record, cells: Array, space: Workspace, count
 
 
 @inline
-def _sweep(program: Program, stage: Record, cells: Array, space: Workspace, lines: tuple[int, int]) -> None:
+def _sweep(program: Program, stage: Record, rows: _Rows, space: Workspace, lines: tuple[int, int]) -> None:
     """Add up the trees for one tile of the chosen rows, stopping once all of them are decided."""
     start, count = index(lines[0]), index(lines[1] - lines[0])
-    columns, has_nan = program.tile_columns[stage.first_column : stage.end_column], False
+    columns = program.tile_columns[stage.first_column : stage.end_column]
     for lane in range(count):
         row_at = space.chosen[start + lane]
         for k in range(len(columns)):
-            value = space.tile[index(k * LANES) + lane] = cells[row_at + columns[k]]
-            has_nan |= value != value
+            space.tile[index(k * LANES) + lane] = rows.cells[row_at + columns[k]]
     for t in range(stage.first_tree, stage.end_tree):
         tree = program.trees[t]
         tests = program.tests[tree.first_test : tree.end_test]
-        sweep_tree(tests, space.tile, has_nan, np.uint32(tree.root - stage.first_node), space.leaves)
+        sweep_tree(tests, space.tile, rows.has_nan, np.uint32(tree.root - stage.first_node), space.leaves)
         for k in range(stage.width):
             output, values_at = index(tree.output + k), index(stage.node_values_at + k * stage.node_count)
             for lane in range(count):
@@ -158,6 +181,16 @@ def _sweep(program: Program, stage: Record, cells: Array, space: Workspace, line
                 return
 
 
+@inline
+def _transposed(rows: _Rows, space: Workspace, count: int, columns: int) -> _Rows:
+    """Column by column, the few columns that a forest keeps testing stay in the processor's cache."""
+    stride = (count + 15) // 16 * 16 | 16  # an odd number of cache lines, which spreads over the sets
+    for i in range(count):
+        for k in range(columns):
+            space.by_column[index(k * stride + i)] = rows.cells[index(rows.starts[i] + k)]
+    return _Rows(space.by_column, space.lines, stride, rows.has_nan)
+
+
 @kernel
 def add_up(program: Program, number: int, cells: Array, space: Workspace, count: int) -> None:
     """Fill `space.totals` for `count` chosen rows, by stage `number`.
@@ -165,17 +198,23 @@ def add_up(program: Program, number: int, cells: Array, space: Workspace, count:
     `cells` is the rows' matrix, flat. A row whose vote is decided early gets an infinite total for attack.
     """
     stage, numbers = program.stages[number], program.numbers
+    has_nan = False
     for i in range(count):
+        row_at = space.chosen[i]
+        for column in range(index(stage.tested_columns)):
+            has_nan |= cells[row_at + column] != cells[row_at + column]
         for k in range(stage.classes):
             space.totals[k, i] = numbers[stage.bias_at + k]
         for k in range(stage.linear_columns):
-            value = cells[index(space.chosen[i] + k)]
+            value = cells[index(row_at + k)]
             space.totals[1, i] += linear_term(numbers, stage.linear_at + 4 * k, value)
-    swept = 0
+    rows, swept = _Rows(cells, space.chosen, 1, has_nan), 0
     while count - swept >= stage.sweep_from:
         lines = swept, min(swept + LANES, count)
-        _sweep(program, stage, cells, space, lines)
+        _sweep(program, stage, rows, space, lines)
         swept = lines[1]
+    if stage.sweep_from == NEVER and stage.end_tree - stage.first_tree >= _TRANSPOSE_FROM and count > LANES:
+        rows = _transposed(rows, space, count, stage.tested_columns)
     for i in range(count - swept):
         space.undecided[i] = swept + i
-    _walk(program, stage, cells, space, count - swept)
+    _walk(program, stage, rows, space, count - swept)

@@ -112,6 +112,7 @@ def test_repeats_collisions_and_batch_sizes_change_nothing(monkeypatch, cache_by
     profile, rows = Profile("HGB-RF-HGB"), awkward_rows()
     expected = np.array(detector_for(profile).judge(rows))
     monkeypatch.setattr(cascade, "_CACHE_BYTES", cache_bytes)
+    monkeypatch.setattr(cascade, "_MAX_PENDING", min(cache_bytes, 2000))
     detector, random = detector_for(profile), np.random.default_rng(0)
     for size, variety in itertools.product([0, 1, 2, 31, 65, 1024, 1025, 5000], [3, 50, len(rows)]):
         picks = np.repeat(random.integers(0, variety, size), random.integers(1, 3, size))[:size]

@@ -17,6 +17,7 @@ from training.lab.services import HEADER, read_http
 
 Visit = Callable[[str], Awaitable[None]]
 
+OWN_PEER_PORT = 6881
 BROWSER = "User-Agent: Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0\r\n"
 
 
@@ -163,12 +164,15 @@ class Messages:
     count: int = 1
     gap: float = 0.1
     udp: bool = False
-    port: int | None = site.PEER  # None: each address has a port of its own, as peers do
+    port: int | None = site.PEER  # None: as among peers, each host keeps to one port of its own
 
     async def __call__(self, address: str) -> None:
         port = self.port or random.Random(address).choice(site.PEER_PORTS)
         if self.udp:
             with socket.socket(type=socket.SOCK_DGRAM) as sender:
+                if not self.port:
+                    sender.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                    sender.bind(("", OWN_PEER_PORT))
                 for _ in range(self.count):
                     sender.sendto(self._message()[0], (address, port))
                     await asyncio.sleep(self.gap)

@@ -7,6 +7,7 @@ from training.lab.scenario import EVERY_REFUSAL, FEW_ALIVE, HALF_ALIVE, MOST_ALI
 from training.lab.servers import DNS, FTP, SERVICES, SSH, WEB
 from training.lab.site import APP, DEAF_APP, MEDIA, PATIENT_HTTP, QUICK_FTP, QUICK_TELNET, STALLING_APP
 
+FULL_SPEED = 200_000  # more than hping3 can send; its own --flood would ignore the count
 FIREWALL = drop("tcp dport != { 22, 80, 443 }")
 
 
@@ -65,18 +66,18 @@ ATTACKS = (
     Scenario("syn_flood/open_payload", 30, flood(500, 8000, "-S -p 80 -d 120"), WEB),
     Scenario("syn_flood/closed_100_per_s", 50, flood(100, 4000, "-S -p 8443")),
     Scenario("syn_flood/closed_fixed_port", 30, flood(1000, 12_000, "-S -k -p 25")),
-    Scenario("syn_flood/filtered_full_speed", 20, flood(20_000, 30_000, "-S -p 80"), setup=SILENT),
+    Scenario("syn_flood/filtered_full_speed", 20, flood(FULL_SPEED, 30_000, "-S -p 80"), setup=SILENT),
     Scenario("syn_flood/filtered_fixed_port_payload", 40, flood(300, 9000, "-S -k -p 22 -d 1000"),
              setup=SILENT),
 
-    Scenario("udp_flood/empty_full_speed", 20, flood(10_000, 30_000, "--udp -p 80")),
+    Scenario("udp_flood/empty_full_speed", 20, flood(FULL_SPEED, 30_000, "--udp -p 80")),
     Scenario("udp_flood/empty_fixed_port", 30, flood(1500, 25_000, "--udp -k -p 53"), setup=SILENT),
     Scenario("udp_flood/small_100_per_s", 50, flood(100, 4000, "--udp -p 123 -d 48"), setup=EVERY_REFUSAL),
     Scenario("udp_flood/large_open", 30, flood(1000, 20_000, f"--udp -p {MEDIA} -d 1400"), SERVICES),
     Scenario("udp_flood/large_fixed_port", 20, flood(5000, 30_000, "--udp -k -p 80 -d 1024")),
     Scenario("udp_flood/fragmented", 30, flood(400, 8000, "--udp -p 4500 -d 4000")),
 
-    Scenario("icmp_flood/empty_full_speed", 20, flood(10_000, 15_000, "--icmp")),
+    Scenario("icmp_flood/empty_full_speed", 20, flood(FULL_SPEED, 15_000, "--icmp")),
     Scenario("icmp_flood/small_100_per_s", 50, flood(100, 4000, "--icmp -d 56")),
     Scenario("icmp_flood/small_filtered", 30, flood(1500, 25_000, "--icmp -d 120"), setup=SILENT),
     Scenario("icmp_flood/large", 30, flood(500, 10_000, "--icmp -d 1400")),
@@ -84,7 +85,7 @@ ATTACKS = (
 
     Scenario("http_flood/get_full_speed", 20, bench("-n 2800 -c 50", "small"), WEB),
     Scenario("http_flood/keep_alive_full_speed", 30, bench("-k -n 14000 -c 20", "small"), WEB, mbit=10),
-    Scenario("http_flood/large_page", 30, bench("-n 750 -c 100", "image"), WEB, mbit=15),
+    Scenario("http_flood/large_page", 30, bench("-n 600 -c 100", "image"), WEB, mbit=15),
     Scenario("http_flood/https", 30, bench("-n 1200 -c 30", "page", "https"), WEB, mbit=5),
     Scenario("http_flood/get_20_per_s", 90, Repeat(Http("/page"), 0.2, 4), WEB),
     Scenario("http_flood/random_urls_60_per_s", 40, Repeat(Http("/*"), 0.5, 30), WEB),
@@ -101,8 +102,8 @@ ATTACKS = (
     Scenario("slow_dos/headers_1000", 90, slow(1000, "-H -r 200 -i 10"), WEB),
     Scenario("slow_dos/headers_10", 120, slow(10, "-H -r 5 -i 5"), WEB),
     Scenario("slow_dos/headers_100_timed_out", 90, slow(100, "-H -r 2 -i 3", port=80), WEB),
-    Scenario("slow_dos/body_300", 120, slow(300, "-B -r 50 -i 30 -s 8192"), WEB),
-    Scenario("slow_dos/body_30", 90, slow(30, "-B -r 10 -i 2 -x 10"), WEB),
+    Scenario("slow_dos/body_300", 120, slow(300, "-B -r 50 -i 30 -s 8192", port=APP), SERVICES),
+    Scenario("slow_dos/body_30_answered_early", 90, slow(30, "-B -r 10 -i 2 -x 10"), WEB),
     Scenario("slow_dos/read_400", 90, slow(400, "-X -r 100 -w 512 -y 1024 -n 5 -z 32 -k 3", "large"), WEB),
     Scenario("slow_dos/read_40", 120, slow(40, "-X -r 10 -w 10 -y 20 -n 1 -z 5", "large"), WEB),
     Scenario("slow_dos/range_900", 100, slow(900, "-R -r 10 -a 10 -b 800", "image"), WEB),

@@ -35,7 +35,7 @@ def read_frames(paths: Iterable[str | Path], reading: Reading | None = None) -> 
     reading = reading or Reading()
     captures = [
         (str(path), timeline.redate_strays(_read_file(str(path), reading), reading.counters))
-        for path in paths
+        for path in sorted(paths, key=str)
     ]
     if len(captures) == 1:
         return captures[0][1]
@@ -46,10 +46,10 @@ def _with_first_time(path: str, batches: Iterator[Frames]) -> tuple[int, Iterato
     if path != STDIN and Path(path).is_file():
         # Look through a second handle, so that an archive of rotated files is not open all at once.
         with contextlib.closing(_read_file(path, Reading())) as preview:
-            first = next(preview, None)
+            first = next(timeline.redate_strays(preview, Counter()), None)
     elif first := next(batches, None):
         batches = itertools.chain([first], batches)
-    return int(first.times.min()) if first else 0, batches
+    return int(first.times[0]) if first else 0, batches
 
 
 def _read_file(path: str, reading: Reading) -> Generator[Frames, None, None]:

@@ -13,9 +13,11 @@ from ids_plugin.wire import ordered16, ordered32
 
 MAGIC = b"\x0a\x0d\x0d\x0a"
 MAX_BLOCK = 1 << 27
+MAX_PACKET_BLOCK = 2 * MAX_FRAME
 MAX_INTERFACES = 1 << 16
 
 _SECTION, _INTERFACE, _OBSOLETE_PACKET, _SIMPLE_PACKET, _ENHANCED_PACKET = 0x0A0D0D0A, 1, 2, 3, 6
+_PACKET_BLOCKS = (_ENHANCED_PACKET, _OBSOLETE_PACKET, _SIMPLE_PACKET)
 _BYTE_ORDERS = {b"\x1a\x2b\x3c\x4d": ">", b"\x4d\x3c\x2b\x1a": "<"}
 _EMPTY_BLOCK = 12
 _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
@@ -34,7 +36,7 @@ def read(window: Window) -> Iterator[Frames]:
                 raise Damaged("a section has no byte-order mark")
             described, order = 0, _BYTE_ORDERS[head[8:]]
         kind, length = struct.unpack_from(order + "II", head)
-        if not _EMPTY_BLOCK <= length <= MAX_BLOCK:
+        if not _EMPTY_BLOCK <= length <= (MAX_PACKET_BLOCK if kind in _PACKET_BLOCKS else MAX_BLOCK):
             raise Damaged(f"a block claims {length:,} bytes")
         window.require(length)
         if kind == _INTERFACE:
@@ -95,7 +97,7 @@ def _scan(data: Array, at: int, big_endian: bool, interfaces: Array, index: Arra
             break
         if ordered32(data, at + length - 4, big_endian) != length:
             break
-        if kind in (_ENHANCED_PACKET, _OBSOLETE_PACKET, _SIMPLE_PACKET):
+        if kind in _PACKET_BLOCKS:
             header = 12 if kind == _SIMPLE_PACKET else 28
             room = min(length - header - 4, MAX_FRAME)
             source = 0
@@ -103,7 +105,7 @@ def _scan(data: Array, at: int, big_endian: bool, interfaces: Array, index: Arra
                 source = ordered32(data, at + 8, big_endian)
             elif kind == _OBSOLETE_PACKET:
                 source = ordered16(data, at + 8, big_endian)
-            if room < 0 or source >= len(interfaces):
+            if room < 0 or length > MAX_PACKET_BLOCK or source >= len(interfaces):
                 break
             frame = index[count]
             frame.length = ordered32(data, at + header - 4, big_endian)

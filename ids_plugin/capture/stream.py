@@ -4,15 +4,20 @@ import bz2
 import gzip
 import io
 import lzma
+import sys
 import zlib
 from collections.abc import Callable
 from typing import Any
 
 import lz4.frame
 import numpy as np
-import zstandard
 
 from ids_plugin.compiled import Array
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 _CHUNK = 1 << 21
 
@@ -20,7 +25,8 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zX": lzma.open,
-    b"\x28\xb5\x2f\xfd": zstandard.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+    b"\x50\x2a\x4d\x18": zstd.open,  # pzstd begins with a skippable frame
     b"\x04\x22\x4d\x18": lz4.frame.open,
 }
 
@@ -56,9 +62,8 @@ class Window:
         head = file.read(4)
         self.file = _Rewound(head, file)
         opener = next((opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None)
-        self._read = opener(self.file).readinto1 if opener else self.file.readinto
-        # A plain pipe is judged as it arrives. Decompressors return little at a time, so they fill a chunk.
-        self._fill_chunks = opener is not None
+        self._compressed = io.BufferedReader(self.file) if opener else None
+        self._read = opener(self._compressed).readinto1 if opener else self.file.readinto
         self._failure: Damaged | None = None
         self._passed = 0
         self.data: Array = np.empty(0, np.uint8)
@@ -88,14 +93,19 @@ class Window:
         buffer = np.empty(max(count, _CHUNK), np.uint8)
         filled = len(self.data) - self.at
         buffer[:filled] = self.data[self.at :]
+        # A plain pipe is judged as it arrives. Decompressors return little at a time, so they fill a chunk.
+        wanted = len(buffer) if self._compressed else count
         try:
-            while not self._failure and filled < (len(buffer) if self._fill_chunks else count):
+            while not self._failure and filled < wanted:
                 if not (received := self._read(buffer[filled:].data)):
+                    # bz2 and xz take a member whose beginning is damaged for the end of the file.
+                    if self._compressed and self._compressed.peek(1):
+                        self._failure = Damaged("the rest cannot be decompressed")
                     break
                 filled += received
         except EOFError:
             self._failure = CutShort()
-        except (OSError, RuntimeError, lzma.LZMAError, zlib.error, zstandard.ZstdError) as error:
+        except (OSError, RuntimeError, lzma.LZMAError, zlib.error, zstd.ZstdError) as error:
             self._failure = Damaged(str(error))
         self._passed += self.at
         self.data, self.at = buffer[:filled], 0

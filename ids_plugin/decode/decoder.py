@@ -7,14 +7,15 @@ from ids_plugin.compiled import Array, Record, inline, kernel, prefetch
 from ids_plugin.decode.fragments import (
     CAPACITY,
     Fragments,
-    datagram_hash,
-    follow_fragment,
+    complete_later,
+    datagram_slot,
     new_fragments,
     release_orphans,
+    remember_first,
 )
 from ids_plugin.decode.ip import read_ip, read_transport
 from ids_plugin.decode.link import find_ip, link_payload
-from ids_plugin.decode.outcome import DECODED, HELD, IGNORED
+from ids_plugin.decode.outcome import DECODED, HELD, IGNORED, TUNNEL_FRAGMENT
 from ids_plugin.decode.tunnels import PLAIN, unwrap
 from ids_plugin.flow.record import FRAGMENT, LATER_FRAGMENT, PACKET, SRC_TUNNEL
 from ids_plugin.flow.slots import hash_key
@@ -38,7 +39,7 @@ class Decoder:
         self._depth = MAX_TUNNELS if tunnels else 0
 
     def decode(self, frames: Frames) -> Array:
-        return self._run(frames.data, frames.index, int(frames.index[-1]["time"]))
+        return self._run(frames.data, frames.index, 0)
 
     def expire(self, now: int) -> Array:
         """The fragments whose first has not come by now."""
@@ -59,10 +60,11 @@ class Decoder:
 
 @kernel
 def _decode(data: Array, index: Array, now: int, depth: int, fragments: Fragments, packets: Array) -> int:
+    """Decode the frames or, when there are none, let the time pass to `now`."""
     count = 0
-    for at in range(len(index) + 1):
-        count = release_orphans(fragments, index[at].time if at < len(index) else now, packets, count)
-        if at == len(index):
+    for at in range(max(len(index), 1)):
+        count = release_orphans(fragments, index[at].time if len(index) else now, packets, count)
+        if not len(index):
             break
         if at + 8 < len(index):
             prefetch(data, index[at + 8].at + 64)
@@ -97,8 +99,9 @@ def _decode_frame(data: Array, frame: Record, depth: int, fragments: Fragments, 
                 outcome, at, ethertype = unwrap(data, packet)
                 depth, end = depth - 1, packet.captured_to
         if packet.marks & FRAGMENT:
-            consumed = ethertype != PLAIN or outcome != DECODED
-            hashed = datagram_hash(fragments, packet, identification)
-            fragment_outcome = follow_fragment(fragments, hashed, packet, later, consumed)
-            outcome = fragment_outcome if later else outcome
+            slot = datagram_slot(fragments, packet, identification)
+            if later:
+                outcome = complete_later(fragments, slot, packet)
+            else:
+                remember_first(fragments, slot, packet, outcome if ethertype == PLAIN else TUNNEL_FRAGMENT)
     return outcome

@@ -10,22 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from ids_plugin.compiled import Array, Record, inline
-from ids_plugin.decode.outcome import DECODED, HELD, TUNNEL_FRAGMENT
+from ids_plugin.decode.outcome import DECODED, HELD
+from ids_plugin.flow.address import is_ipv4
 from ids_plugin.flow.record import PACKET, SECOND
 from ids_plugin.flow.slots import HEADER, find, keyed_hash, new_index, occupy, release, resident
 
 CAPACITY = 1 << 14
 HOLD = SECOND // 10
 _REMEMBER = 10 * SECOND
+_NEW = HELD + 1
 
-_AWAITED, _PLAIN, _TUNNEL = range(3)
-_DATAGRAM = np.dtype([*HEADER, ("first", "u1"), ("packet", PACKET)], align=True)
+_DATAGRAM = np.dtype([*HEADER, ("outcome", "u1"), ("packet", PACKET)], align=True)
+"""`outcome` is that of the later fragments: `HELD` while the first is awaited."""
 _RING = np.dtype([("added", "i8"), ("checked", "i8")])
 
 
 class Fragments(NamedTuple):
     datagrams: Array
-    """A ring in order of arrival. `packet` is the first fragment or, while it is awaited, the held ones' sum."""
+    """A ring in order of arrival. `packet` is the first fragment or, until it comes, the held ones' sum."""
     cells: Array
     ring: Array
     key: Array
@@ -37,55 +39,57 @@ def new_fragments(key: Array, outcomes: Array) -> Fragments:
 
 
 @inline
-def datagram_hash(table: Fragments, packet: Record, identification: int) -> np.uint64:
+def _datagram_hash(table: Fragments, packet: Record, identification: int) -> np.uint64:
     source = keyed_hash(table.key, packet.src_hi, packet.src_lo, np.uint64(identification))
     # IPv6 fragments of one datagram may differ in their next header, and its 32-bit number suffices.
-    protocol = packet.protocol if packet.src_hi == 0 else 0
+    protocol = packet.protocol if is_ipv4(packet.src_hi, packet.src_lo) else 0
     return keyed_hash(table.key, packet.dst_hi, packet.dst_lo, source + np.uint64(protocol))
 
 
 @inline
-def _slot_for(table: Fragments, hashed: np.uint64, packet: Record) -> tuple[int, bool]:
-    """The datagram's slot, and whether it was known."""
+def datagram_slot(table: Fragments, packet: Record, identification: int) -> int:
+    hashed = _datagram_hash(table, packet, identification)
     slot = find(table.cells, table.datagrams, hashed)
     if slot >= 0:
         if abs(packet.time - table.datagrams[slot].packet.time) < _REMEMBER:
-            return slot, True
+            return slot
         release(table.cells, table.datagrams, slot)
     slot = table.ring[0].added % CAPACITY
     table.ring[0].added += 1
     occupy(table.cells, table.datagrams, slot, hashed)
-    return slot, False
+    table.datagrams[slot].outcome = _NEW
+    return slot
 
 
 @inline
-def follow_fragment(table: Fragments, hashed: np.uint64, packet: Record, later: bool, tunnel: bool) -> int:
-    """Remember a first fragment, or complete a later one from it. Returns a later fragment's outcome."""
-    slot, known = _slot_for(table, hashed, packet)
+def remember_first(table: Fragments, slot: int, packet: Record, outcome: int) -> None:
+    """Settle the outcome of a datagram's later fragments. Those that were held join the first."""
+    datagram = table.datagrams[slot]
+    held = datagram.packet
+    if datagram.outcome == HELD:
+        table.outcomes[HELD] -= held.packets
+        table.outcomes[outcome] += held.packets
+        if outcome == DECODED:
+            packet.packets += held.packets
+            packet.bytes += held.bytes
+            packet.tcp_flags |= held.tcp_flags
+    datagram.outcome, datagram.packet = outcome, packet
+
+
+@inline
+def complete_later(table: Fragments, slot: int, packet: Record) -> int:
+    """Give a later fragment the ports of its first, or hold it. Returns its outcome."""
     datagram = table.datagrams[slot]
     kept = datagram.packet
-    awaited = known and datagram.first == _AWAITED
-    if not later:
-        if awaited:
-            table.outcomes[HELD] -= kept.packets
-            table.outcomes[TUNNEL_FRAGMENT if tunnel else DECODED] += kept.packets
-            if not tunnel:
-                packet.packets += kept.packets
-                packet.bytes += kept.bytes
-                packet.tcp_flags |= kept.tcp_flags
-        datagram.first, datagram.packet = _TUNNEL if tunnel else _PLAIN, packet
-        return DECODED
-    if not known:
-        datagram.first, datagram.packet = _AWAITED, packet
-        return HELD
-    if awaited:
+    if datagram.outcome == _NEW:
+        datagram.outcome, datagram.packet = HELD, packet
+    elif datagram.outcome == HELD:
         kept.packets += 1
         kept.bytes += packet.bytes
-        return HELD
-    if datagram.first == _TUNNEL:
-        return TUNNEL_FRAGMENT
-    packet.protocol, packet.src_port, packet.dst_port = kept.protocol, kept.src_port, kept.dst_port
-    return DECODED
+        kept.tcp_flags |= packet.tcp_flags
+    else:
+        packet.protocol, packet.src_port, packet.dst_port = kept.protocol, kept.src_port, kept.dst_port
+    return int(datagram.outcome)
 
 
 @inline
@@ -94,10 +98,10 @@ def release_orphans(table: Fragments, now: int, packets: Array, count: int) -> i
     ring = table.ring[0]
     while ring.checked < ring.added:
         datagram = table.datagrams[ring.checked % CAPACITY]
-        if datagram.first == _AWAITED:
+        if datagram.outcome == HELD:
             if abs(now - datagram.packet.time) < HOLD and ring.added - ring.checked < CAPACITY // 2:
                 break
-            datagram.first = _PLAIN
+            datagram.outcome = DECODED
             packets[count] = datagram.packet
             packets[count].ip_at = packets[count].transport_at = packets[count].captured_to = 0
             table.outcomes[HELD] -= datagram.packet.packets

@@ -13,7 +13,8 @@ from ids_plugin.wire import be16, be32, byte
 PLAIN = -1
 GTPU_PORT = 2152
 
-_VXLAN_PORTS, _GENEVE_PORT = (4789, 8472), 6081
+_GENEVE_PORT = 6081
+_MIRROR_PORTS = (4789, 8472, _GENEVE_PORT)  # VXLAN has IANA's port and Linux's
 _IP_IN_IP, _IPV6_IN_IP, _GRE = 4, 41, 47
 _ERSPAN_II, _ERSPAN_III = 0x88BE, 0x22EB
 _CARRIED = (IPV4, IPV6, BRIDGED_ETHERNET, MPLS)
@@ -25,22 +26,42 @@ _PDU_SESSION_CONTAINER = 0x85
 @inline
 def unwrap(data: Array, packet: Record) -> tuple[int, int, int]:
     at, end = packet.transport_at, packet.captured_to
-    if packet.protocol == UDP and at + 16 <= end:
-        if packet.dst_port == GTPU_PORT or packet.src_port == GTPU_PORT:
-            return _gtpu(data, at + 8, end, packet)
+    if packet.protocol == UDP:
+        gtpu = packet.dst_port == GTPU_PORT or packet.src_port == GTPU_PORT
         # A reply from a well-known port may go to any client port, these included.
-        if packet.src_port >= 1024 and packet.dst_port in _VXLAN_PORTS:
-            if byte(data, at + 8) & 0x7F == 0x08 and byte(data, at + 15) == 0:
-                return DECODED, at + 16, BRIDGED_ETHERNET
-        elif packet.src_port >= 1024 and packet.dst_port == _GENEVE_PORT:
-            version, options = divmod(byte(data, at + 8), 64)
-            if version == 0 and be16(data, at + 10) in _CARRIED:
-                return DECODED, at + 16 + options * 4, be16(data, at + 10)
-    elif packet.protocol == _GRE and at + 4 <= end:
-        return _gre(data, at, end)
-    elif packet.protocol in (_IP_IN_IP, _IPV6_IN_IP) and at + 20 <= end and byte(data, at) >> 4 in (4, 6):
-        return DECODED, at, IPV4
+        if not (gtpu or (packet.dst_port in _MIRROR_PORTS and packet.src_port >= 1024)):
+            return DECODED, at, PLAIN
+        if at + 16 > end:
+            return _too_short(packet, at + 16)
+        if gtpu:
+            return _gtpu(data, at + 8, end, packet)
+        return _geneve(data, at + 8) if packet.dst_port == _GENEVE_PORT else _vxlan(data, at + 8)
+    if packet.protocol == _GRE:
+        return _gre(data, at, end) if at + 4 <= end else _too_short(packet, at + 4)
+    if packet.protocol in (_IP_IN_IP, _IPV6_IN_IP):
+        if at + 20 > end:
+            return _too_short(packet, at + 20)
+        return DECODED, at, IPV4 if byte(data, at) >> 4 in (4, 6) else PLAIN
     return DECODED, at, PLAIN
+
+
+@inline
+def _too_short(packet: Record, header_end: int) -> tuple[int, int, int]:
+    """A packet sent without room for the header is no tunnel. One that the capture cut may well be."""
+    return TRUNCATED if header_end <= packet.ip_at + packet.bytes else DECODED, header_end, PLAIN
+
+
+@inline
+def _vxlan(data: Array, at: int) -> tuple[int, int, int]:
+    consistent = byte(data, at) & 0x7F == 0x08 and byte(data, at + 7) == 0
+    return DECODED, at + 8, BRIDGED_ETHERNET if consistent else PLAIN
+
+
+@inline
+def _geneve(data: Array, at: int) -> tuple[int, int, int]:
+    version, options = divmod(byte(data, at), 64)
+    carried = be16(data, at + 2)
+    return DECODED, at + 8 + options * 4, carried if version == 0 and carried in _CARRIED else PLAIN
 
 
 @inline
@@ -63,8 +84,10 @@ def _gtpu(data: Array, at: int, end: int, packet: Record) -> tuple[int, int, int
             if size == 0:
                 return MALFORMED, at, PLAIN
             if byte(data, at - 1) == _PDU_SESSION_CONTAINER and at + 3 <= end:
-                packet.qfi = byte(data, at + 2) & 0x3F
-                packet.marks |= HAS_QFI | (UPLINK if byte(data, at + 1) >> 4 == 1 else DOWNLINK)
+                pdu_type = byte(data, at + 1) >> 4  # TS 38.415 defines 0, downlink, and 1, uplink.
+                if pdu_type <= 1:
+                    packet.qfi = byte(data, at + 2) & 0x3F
+                    packet.marks |= HAS_QFI | (UPLINK if pdu_type else DOWNLINK)
             at += size
     if at >= sent_to:  # A G-PDU may carry nothing but its extensions.
         return GTPU_SIGNALLING if at == sent_to else MALFORMED, at, PLAIN

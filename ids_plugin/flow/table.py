@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ids_plugin.compiled import Array, Record, inline, kernel, prefetch
+from ids_plugin.errors import UsageError
 from ids_plugin.flow.record import (
     ACK,
     DOWNLINK,
@@ -73,6 +74,8 @@ class FlowTable:
     """Its methods yield arrays of FLOW records, which the caller may keep."""
 
     def __init__(self, cuts: Cuts, *, capacity: int = DEFAULT_CAPACITY, repeatable: bool = True) -> None:
+        if capacity < 2:
+            raise UsageError(f"a flow table cannot work with a capacity of {capacity}; give at least 2")
         self._cuts = cuts
         self._table = _Table(
             entries=resident(capacity, _ENTRY),
@@ -85,6 +88,12 @@ class FlowTable:
 
     def add(self, packets: Array, now: int = 0) -> Iterator[Array]:
         """Count the packets, and report the slices that are due by the last of them, or by `now`."""
+        if len(packets):
+            yield from self._run(packets, 0)
+        if now:
+            yield from self._run(_NO_PACKETS, now)
+
+    def _run(self, packets: Array, now: int) -> Iterator[Array]:
         while True:
             records = np.empty(_RECORDS, FLOW)
             used, count = _add(self._table, self._cuts, packets, now, records)
@@ -117,17 +126,20 @@ class FlowTable:
 
 @kernel
 def _add(table: _Table, cuts: Cuts, packets: Array, now: int, records: Array) -> tuple[int, int]:
-    """Returns how many packets were used and how many records written. It stops when `records` is full."""
+    """Returns how many packets were used and how many records written. It stops when `records` is full.
+
+    With no packets, it lets the time pass to `now`.
+    """
     state, count = table.state[0], 0
-    for at in range(-_LOOKAHEAD, len(packets) + 1):
+    for at in range(-_LOOKAHEAD, max(len(packets), 1)):
         if at >= 0:
-            time = packets[at].time if at < len(packets) else max(now, state.clock)
+            time = packets[at].time if len(packets) else max(now, state.clock)
             set_back = time < state.clock - MAX_LATENESS
             count = _report_due(table, cuts, FOREVER * 2 if set_back else time, records, count)
             if count == len(records):
                 return at, count
             state.clock = time if set_back else max(time, state.clock)
-            if at == len(packets):
+            if not len(packets):
                 break
             _count_packet(table, cuts, packets[at], table.hashes[at % _LOOKAHEAD])
         # Two steps of prefetching, for the index and then the entry, hide both cache misses.
@@ -244,6 +256,8 @@ def _has_ended(entry: Record, cuts: Cuts, packet: Record) -> bool:
     )
     if not same or abs(packet.time - flow.last) >= cuts.idle:
         return True
+    if packet.time < flow.start - MAX_LATENESS:  # The clock was set back.
+        return True
     if packet.tcp_flags & (SYN | ACK) != SYN:
         return False
     return bool((entry.src_seen | entry.dst_seen) & RST or entry.src_seen & entry.dst_seen & FIN)
@@ -279,14 +293,17 @@ def _start_flow(table: _Table, packet: Record, hashed: np.uint64) -> int:
 @inline
 def _keep_attributes(flow: Record, packet: Record, forward: bool) -> None:
     marks = packet.marks
-    if marks & HAS_QFI:
-        flow.qfi = packet.qfi
     sides = marks & (UPLINK | DOWNLINK | SRC_SHARED | DST_SHARED)
     if not forward:  # Each mark of the destination is the bit above the source's.
         sides = (sides & (UPLINK | SRC_SHARED)) << 1 | (sides & (DOWNLINK | DST_SHARED)) >> 1
-    if flow.marks & (UPLINK | DOWNLINK):  # Between two subscribers, the one seen first stays.
-        sides &= ~(UPLINK | DOWNLINK)
-    flow.marks |= sides | marks & HAS_QFI
+    known = flow.marks & (UPLINK | DOWNLINK)
+    flow.marks |= sides & ~(UPLINK | DOWNLINK) if known else sides
+    # Between two subscribers each packet passes twice. Keep the tunnels of the one seen first.
+    if known and sides & (UPLINK | DOWNLINK) and not sides & known:
+        return
+    if marks & HAS_QFI:
+        flow.marks |= HAS_QFI
+        flow.qfi = packet.qfi
     if marks & SRC_TUNNEL and forward:
         flow.marks |= SRC_TUNNEL
         flow.src_teid, flow.src_tunnel_hi, flow.src_tunnel_lo = (

@@ -22,7 +22,7 @@ FINISH_SECONDS = 5.0
 """The longest that a live meter waits for its last reports."""
 
 _RESTART_SECONDS = 1.0
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.01
 _UNSENT_LIMIT = 16 << 20
 _PIECE_OF_WHOLE_FLOW = 5 * SECOND
 _NO_DATA, _NO_PACKETS = np.empty(0, np.uint8), np.empty(0, PACKET)
@@ -73,22 +73,26 @@ class NfstreamMeter:
         self._worker.kill()
 
     def _enter(self, data: Array, packets: Array, now: int = 0) -> int:
-        if len(self._worker.unsent) > _UNSENT_LIMIT:
+        if self._backed_up():
             return 0
         used = enter(self._ledger, data, packets, now, False)
         self._hand_over()
         return used
 
+    def _backed_up(self) -> bool:
+        return self._worker.unsent > _UNSENT_LIMIT
+
     def _hand_over(self) -> None:
-        self._worker.unsent += self._ledger.stream[: self._state["written"]].data
-        self._state["written"] = 0
+        if self._state["written"]:
+            self._worker.send(self._ledger.stream[: self._state["written"]].tobytes())
+            self._state["written"] = 0
 
     def _collect(self, owed: int) -> Iterator[FlowBatch]:
         """A replay releases just what is owed, so that not even its batches depend on scheduling."""
         if not self._live:
             self._wait_for(owed, math.inf)
             return self._release(owed)
-        failure = self._exchange(0)
+        failure = self._listen(0)
         if failure and time.monotonic() - self._worker.started >= _RESTART_SECONDS:
             self._restart(failure)
         return self._release(self._reported)
@@ -96,22 +100,22 @@ class NfstreamMeter:
     def _wait_for(self, position: int, seconds: float) -> None:
         deadline, self._waiting_since = time.monotonic() + seconds, math.inf
         self._find_reported()
-        while self._reported < position or (self._worker.unsent and not self._live):
-            failure = self._exchange(_POLL_SECONDS)
+        while self._reported < position or self._backed_up():
+            failure = self._listen(_POLL_SECONDS)
             if failure and not self._live:
                 raise IdsError(f"NFStream's worker {failure}; run again, or use --meter native")
             if failure or time.monotonic() > deadline:
                 self._last_failure = failure or "was too slow to finish"
                 return
 
-    def _exchange(self, wait: float) -> str:
-        """Returns what is wrong with the worker, if anything."""
-        reports = self._worker.exchange(wait)
+    def _listen(self, wait: float) -> str:
+        """File the reports that have come. Returns what is wrong with the worker, if anything."""
+        reports = self._worker.receive(wait)
         if len(reports):
             file_reports(self._ledger, reports, self._applications)
         self._find_reported()
         now, patience = time.monotonic(), LIVE_PATIENCE if self._live else REPLAY_PATIENCE
-        waiting = self._reported < self._state["owed"] or self._worker.unsent
+        waiting = self._reported < self._state["owed"] or self._backed_up()
         self._waiting_since = min(self._waiting_since, now) if waiting and not len(reports) else math.inf
         if self._worker.ended:
             return f"died ({self._worker.last_words()})"

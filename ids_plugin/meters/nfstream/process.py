@@ -1,13 +1,15 @@
-"""One NFStream worker seen from the parent: two pipes that never block, and a way to kill it."""
+"""One NFStream worker seen from the parent: packets sent and reports received without blocking."""
 
 import contextlib
 import fcntl
 import os
+import queue
 import select
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 
 import numpy as np
@@ -24,9 +26,10 @@ _PIPE_BYTES = 1 << 20
 class WorkerProcess:
     def __init__(self, timeout: int) -> None:
         self.started = time.monotonic()
-        self.unsent = bytearray(PCAP_HEADER)
         self.ended = False
         self._unread = b""
+        self._chunks: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._queued = self._sent = 0
         try:
             self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
             self._process = subprocess.Popen(
@@ -41,21 +44,34 @@ class WorkerProcess:
         assert self._process.stdin and self._process.stdout
         self._packets, self._reports = self._process.stdin.fileno(), self._process.stdout.fileno()
         for pipe in (self._packets, self._reports):
-            os.set_blocking(pipe, False)
             with contextlib.suppress(PermissionError):  # A user's pipes have a quota; a small one is slower.
                 fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self._readable = select.poll()
+        self._readable.register(self._reports, select.POLLIN)
+        # A pipe holds only a few milliseconds' work, so a thread keeps it full while the caller is away.
+        self._sender = threading.Thread(target=self._send_chunks, name="nfstream-sender", daemon=True)
+        self._sender.start()
+        self.send(PCAP_HEADER)
 
-    def exchange(self, wait: float) -> Array:
-        """Send what the pipe takes of `unsent`, and return the REPORT records that have come."""
-        pipes = select.poll()
-        pipes.register(self._reports, select.POLLIN)
-        if self.unsent:
-            pipes.register(self._packets, select.POLLOUT)
-        ready = dict(pipes.poll(wait * 1000))
-        if self._packets in ready:
-            with contextlib.suppress(BlockingIOError, BrokenPipeError):
-                del self.unsent[: os.write(self._packets, self.unsent)]
-        if self._reports in ready:
+    def send(self, chunk: bytes) -> None:
+        self._queued += len(chunk)
+        self._chunks.put(chunk)
+
+    @property
+    def unsent(self) -> int:
+        return self._queued - self._sent
+
+    def _send_chunks(self) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            for chunk in iter(self._chunks.get, None):
+                rest = memoryview(chunk)
+                while rest:
+                    rest = rest[os.write(self._packets, rest) :]
+                self._sent += len(chunk)
+
+    def receive(self, wait: float) -> Array:
+        """The REPORT records that have come, or that come within `wait` seconds."""
+        if self._readable.poll(wait * 1000):
             received = os.read(self._reports, _PIPE_BYTES)
             self.ended = not received
             self._unread += received
@@ -72,3 +88,5 @@ class WorkerProcess:
         if self._process.returncode is None:  # Until it is waited for, its group's id cannot be reused.
             with self._process, self._stderr:
                 os.killpg(self._process.pid, signal.SIGKILL)
+                self._chunks.put(None)
+                self._sender.join()

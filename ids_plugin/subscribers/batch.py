@@ -9,7 +9,7 @@ from ids_plugin.subscribers.pfcp import ADDRESS, ESTABLISH, read_message
 from ids_plugin.subscribers.procedures import advance, digest_of, receive
 from ids_plugin.subscribers.reassembly import reassemble
 from ids_plugin.subscribers.sessions import sweep
-from ids_plugin.subscribers.table import FRAGMENTS, MALFORMED, MAX_CLAIMS, Table
+from ids_plugin.subscribers.table import DROPPED, FRAGMENTS, MALFORMED, MAX_CLAIMS, Table
 from ids_plugin.subscribers.tagging import tag, tunnel_key
 from ids_plugin.wire import byte
 
@@ -58,6 +58,8 @@ def follow_batch(table: Table, data: Array, packets: Array, trusted: Array, join
             if not byte(datagram, at) & _FOLLOW_ON:
                 break
             at = stop
+        else:
+            core.counts[DROPPED] += 1
     return len(packets)
 
 

@@ -70,6 +70,8 @@ def screen(spans: Array, packets: Array, trusted: Array) -> tuple[int, int, int]
         packet = packets[at]
         trusted[at] = False
         if ((packet.src_port == PFCP_PORT) | (packet.dst_port == PFCP_PORT)) & (packet.protocol == UDP):
+            if not packet.captured_to:
+                continue  # a sum of packets, without their bytes
             ends = _roles(spans, packet.src_hi, packet.src_lo) & _roles(spans, packet.dst_hi, packet.dst_lo)
             if packet.marks & SRC_TUNNEL:
                 tunnelled += 1

@@ -7,6 +7,7 @@ from ids_plugin.subscribers.pfcp import (
     DELETE,
     ESTABLISH,
     FIRST_REJECTION,
+    HEARTBEAT,
     HEARTBEAT_RESPONSE,
     MODIFY,
     NO_SUCH_SESSION,
@@ -116,18 +117,32 @@ def receive(table: Table, data: Array, packet: Record, digest: int) -> int:
 
 @inline
 def _follow_association(core: Record, association: Record, side: int) -> None:
-    """A restart, a release, and a new set-up all void the association's sessions (6.2.6, 6.2.8)."""
+    """A restart, a release, and a new set-up all void the association's sessions."""
     message = core.message
-    known = association.recovery[side]
-    # A stamp older than the known one comes from a delayed message. Stamps wrap in 2036.
-    newer = message.recovery != 0 and 0 < (message.recovery - known) & 0xFFFFFFFF < 1 << 31
-    if message.recovery and (newer or not known or message.type in (SETUP, SETUP_RESPONSE)):
-        association.recovery[side] = message.recovery
+    restarted = message.recovery != 0 and _has_restarted(association.peers[side], message)
     replaced = message.type in (SETUP_RESPONSE, RELEASE_RESPONSE) and 0 < message.cause < FIRST_REJECTION
-    if (replaced or (newer and known)) and not message.retains:
+    if (replaced or restarted) and not message.retains:
         core.counts[RESET] += association.held > 0
         core.held -= association.held
         association.held, association.reset_at = 0, core.ledger.serial
+
+
+@inline
+def _has_restarted(peer: Record, message: Record) -> bool:
+    stamp, known = message.recovery, peer.recovery
+    # OAI's SMF puts the present time in its heartbeat requests, so these count only from a steady peer.
+    if message.type == HEARTBEAT:
+        changed = peer.last_heartbeat != 0 and stamp != peer.last_heartbeat
+        ignored = peer.drifting and changed
+        peer.drifting, peer.last_heartbeat = changed, stamp
+        if ignored:
+            return False
+    newer = 0 < (stamp - known) & 0xFFFFFFFF < 1 << 31  # stamps wrap in 2036
+    if newer or not known or message.type in (SETUP, SETUP_RESPONSE):
+        peer.recovery = stamp
+    elif stamp != known:
+        peer.drifting = 1
+    return bool(newer and known)
 
 
 @inline

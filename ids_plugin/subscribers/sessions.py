@@ -209,7 +209,7 @@ def settle(table: Table, session: Record, accepted: bool) -> None:
 
 @inline
 def _displace(table: Table, claim: Record) -> None:
-    """A key that was given out again is no longer its earlier holder's, whose deletion must have been missed."""
+    """A key that is given out again leaves its earlier holder, whose deletion must have been missed."""
     sessions, claims = table.sessions, table.claims
     slot = claim.older + 0
     for _ in range(MAX_RIVALS):

@@ -76,7 +76,8 @@ SESSION = np.dtype(
     align=True,
 )
 
-_ASSOCIATION = np.dtype([("reset_at", "i8"), ("held", "i8"), ("recovery", "i8", 2)])
+_PEER = np.dtype([("recovery", "u4"), ("last_heartbeat", "u4"), ("drifting", "u4")])
+_ASSOCIATION = np.dtype([("reset_at", "i8"), ("held", "i8"), ("peers", _PEER, 2)])
 """Two PFCP peers. Their sessions up to the serial `reset_at` are void."""
 
 LEDGER = np.dtype(

@@ -52,7 +52,8 @@ def follow_batch(table: Table, data: Array, packets: Array, trusted: Array, join
             if not stop:
                 core.counts[MALFORMED] += 1
                 break
-            sweep(table, 4 if core.message.type >= ESTABLISH else 256)
+            needs_room = core.message.type == ESTABLISH and core.held >= core.max_sessions
+            sweep(table, 1024 if needs_room else 4 if core.message.type >= ESTABLISH else 256)
             outcome = receive(table, datagram, packet, digest_of(datagram, at, stop))
             core.counts[advance(table, table.sessions[-outcome]) if outcome < 0 else outcome] += 1
             if not byte(datagram, at) & _FOLLOW_ON:

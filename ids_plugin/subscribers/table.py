@@ -130,7 +130,7 @@ def new_table(settings: SubscriberSettings, live: bool) -> Table:
     core["max_sessions"], core["expiry"] = settings.max_sessions, settings.session_expiry * SECOND
     core["ledger"]["key"] = hash_key(repeatable=not live)
     core["ledger"]["prefixes"][0, 0] = 64
-    slots = 2 * settings.max_sessions + 1024  # the second half is room for ended sessions
+    slots = 2 * settings.max_sessions + 512  # the second half is room for ended sessions
     return Table(
         np.zeros(slots, SESSION), np.zeros(6 * slots, CLAIM), new_index(2048), np.zeros(slots, bool), core
     )

@@ -36,7 +36,7 @@ class Subscribers:
         self._counts = Counter(dict.fromkeys([*_SCREENED, "sessions_restored", "state_damaged"], 0))
         self._changed = False
         self._journal = Journal(state_dir / "subscribers.state") if live and settings.n4_peers else None
-        # A daemon learns of a bad key, and pays for compiling, at its start and not at its first alert.
+        # A daemon learns of a bad key now, and compiles at its first batch, which may be an empty one.
         self._following = self._journal is not None
         needs_key = settings.identity == "pseudonym" and (self._following or settings.key_file)
         self._key = load_key(settings, state_dir) if needs_key else None

@@ -28,7 +28,7 @@ def test_slots_are_reused_and_numbers_are_not(tmp_path):
         data, packets = signalling(np.arange(1, 51) + 50 * turn)
         packets["time"] = turn * 2_000_000
         probe.subscribers.follow(data, packets)
-    assert (probe.count("sessions"), probe.count("pfcp_messages_table_full")) == (50, 0)
+    assert (probe.count("sessions_started"), probe.count("pfcp_messages_table_full")) == (2000, 0)
     assert sessions_of(probe, np.array([1, 1950, 1951, 2000]), True).tolist() == [0, 0, 1951, 2000]
 
 

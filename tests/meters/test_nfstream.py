@@ -157,6 +157,17 @@ def test_the_best_name_lasts_as_long_as_its_flow(tmp_path, cuts):
         assert names == {1: ["TLS", *["HTTP.Google"] * 3], 2: ["", "SSH", "SSH", "SSH", ""]}
 
 
+def test_a_busy_flow_keeps_its_name_and_sizes_after_ndpi_stops_reading(tmp_path):
+    request, body = (
+        tcp(dport=8000, flags="PA") / (GET % b"example.invalid"),
+        tcp(SERVER, UE, 8000, 40000, "A"),
+    )
+    capture = timed([*handshake(40000), request, *[body / bytes(1400)] * 100], gap=0.04)
+    ours = same_as_native(write(tmp_path / "download.pcap", capture))
+    assert ours.names == ["HTTP"] * 5
+    assert ours.counters["nfstream_metered"] == len(capture)
+
+
 @pytest.mark.parametrize("cuts", [PROBE_CUTS, Cuts(5 * SECOND, 60 * SECOND)], ids=["1s", "5s"])
 def test_slices_end_where_natives_do_whatever_the_batches(tmp_path, cuts):
     chance, time, capture = random.Random(1), START, []

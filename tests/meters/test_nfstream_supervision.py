@@ -19,7 +19,7 @@ from ids_plugin.meters.meter import MeterOptions
 from ids_plugin.meters.nfstream import meter as meter_module
 from ids_plugin.meters.nfstream.ledger import CAPACITY
 from ids_plugin.meters.nfstream.meter import NfstreamMeter
-from tests.packets import PROBE_CUTS, START, tcp, timed, write
+from tests.packets import PROBE_CUTS, SERVER6, START, UE6, tcp, timed, write
 
 PROBES = 100
 OUTER, INNER = 0, 1
@@ -183,7 +183,8 @@ def test_the_parent_leaves_no_orphan_and_no_traceback(number):
 
 
 def test_large_packets_keep_flowing_between_calls_and_are_shed_past_the_buffer(tmp_path):
-    link = Link(write(tmp_path / "bulk.pcap", timed([tcp(flags="A") / bytes(9000)] * PROBES)), live=True)
+    jumbo = tcp(UE6, SERVER6, flags="A") / bytes(9000)
+    link = Link(write(tmp_path / "bulk.pcap", timed([jumbo] * PROBES)), live=True)
     with contextlib.closing(link.meter):
         inner = link.workers[INNER]
         inner.suspend()

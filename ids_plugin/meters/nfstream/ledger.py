@@ -29,6 +29,7 @@ from ids_plugin.flow.record import (
 )
 from ids_plugin.flow.slots import HEADER, find, hash_key, keyed_hash, new_index, occupy, release
 from ids_plugin.meters.nfstream.stream import is_readable, vlan_of, write_heartbeat, write_packet
+from ids_plugin.meters.nfstream.worker import DISSECTIONS
 
 OPEN_LIMIT = 1 << 15
 """With this many slices open, NFStream is made to report them all, which bounds its memory."""
@@ -50,6 +51,7 @@ _ENTRY = np.dtype(
         ("application", "u2"),
         ("flow", "u8"),  # a hash of the flow's key
         ("sent", "i8"),
+        ("sent_before", "i8"),  # in the slices just before it, so that nDPI is spared a busy flow
         ("began", "i8"),  # the first packet's time
         ("until", "i8"),  # the slice's end, on the steady clock
         ("expires_ms", "i8"),  # on NFStream's clock, when its flow takes no more packets
@@ -191,20 +193,33 @@ def _enter_packet(ledger: Ledger, data: Array, packet: Record) -> None:
         else:
             slot = _open(ledger, packet, hashed)
     else:
-        if slot >= 0:
-            release(ledger.cells, ledger.entries, slot)
-        slot = _open(ledger, packet, hashed)
-        occupy(ledger.cells, ledger.entries, slot, hashed)
+        slot = _begin_slice(ledger, packet, hashed, slot)
         ledger.entries[slot].awaited = ledger.entries[slot].accepting = send
         ledger.entries[slot].expires_ms = ms + ledger.timeout * 1000 if send else 0
-    if send:
-        ledger.entries[slot].sent += 1
-        ledger.entries[slot].idle_ms = ms + ledger.timeout * 1000
-        state.sent += 1
-        state.written += write_packet(ledger.stream[state.written :], data, packet, ms, slot)
-        _sweep(ledger, ms)
-    else:
+    if not send:
         state.bypassed += packet.packets
+        return
+    entry = ledger.entries[slot]
+    payload = entry.sent_before + entry.sent < DISSECTIONS
+    state.written += write_packet(ledger.stream[state.written :], data, packet, (ms, slot), payload)
+    entry.sent += 1
+    entry.idle_ms = ms + ledger.timeout * 1000
+    state.sent += 1
+    _sweep(ledger, ms)
+
+
+@inline
+def _begin_slice(ledger: Ledger, packet: Record, hashed: np.uint64, previous: int) -> int:
+    sent_before = 0
+    if previous >= 0:
+        entry = ledger.entries[previous]
+        if abs(packet.time - entry.began) < 2 * ledger.slice and entry.accepting:
+            sent_before = entry.sent_before + entry.sent
+        release(ledger.cells, ledger.entries, previous)
+    slot = _open(ledger, packet, hashed)
+    occupy(ledger.cells, ledger.entries, slot, hashed)
+    ledger.entries[slot].sent_before = 0 if ledger.entries[slot].connects else sent_before
+    return slot
 
 
 @inline

@@ -1,4 +1,4 @@
-"""The pcap stream that NFStream reads: whole IP packets, behind an Ethernet header of our own.
+"""The pcap stream that NFStream reads: IP packets behind an Ethernet header of our own.
 
 The source MAC address carries a reference, which NFStream returns with the flow. The VLAN id is part
 of its flow key, and keeps sessions and IP versions apart.
@@ -22,6 +22,7 @@ _IP_AT = 16 + _LINK_HEADER
 _MISREAD_IN_IPV4 = (4, 41, SCTP)  # It always unwraps IP in IP, and reads no SCTP ports.
 _READ_IN_IPV6 = (TCP, UDP, ICMPV6)
 _EXPERIMENTAL_PROTOCOL = 253
+_LONGEST_TCP_HEADER = 60
 
 
 @inline
@@ -65,15 +66,21 @@ def _put_headers(out: Array, ms: int, length: int, reference: int, tag: int) -> 
 
 
 @inline
-def write_packet(out: Array, data: Array, packet: Record, ms: int, reference: int) -> int:
-    """Returns the record's size. What the snap length cut off is filled with zeros."""
-    tag = vlan_of(data, packet) << 16 | (IPV6 if _is_ipv6(data, packet) else IPV4)
-    _put_headers(out, ms, packet.bytes, reference, tag)
-    captured, body = data[packet.ip_at : packet.captured_to], out[_IP_AT : _IP_AT + packet.bytes]
+def write_packet(out: Array, data: Array, packet: Record, stamp: tuple[int, int], payload: bool) -> int:
+    """`stamp` is a time in milliseconds and a reference. Returns the record's size.
+
+    What the snap length cut off is filled with zeros. Without `payload` an IPv4 packet is cut after its
+    headers: NFStream still counts it whole, and nDPI passes over it.
+    """
+    ipv6, headers = _is_ipv6(data, packet), packet.transport_at - packet.ip_at + _LONGEST_TCP_HEADER
+    length = packet.bytes if payload or ipv6 else min(packet.bytes, headers)
+    _put_headers(out, stamp[0], length, stamp[1], vlan_of(data, packet) << 16 | (IPV6 if ipv6 else IPV4))
+    captured = data[packet.ip_at : min(packet.captured_to, packet.ip_at + length)]
+    body = out[_IP_AT : _IP_AT + length]
     for at in range(len(captured)):
         body[at] = captured[at]
     body[len(captured) :] = 0
-    return int(_IP_AT + packet.bytes)
+    return int(_IP_AT + length)
 
 
 @inline

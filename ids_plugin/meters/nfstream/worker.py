@@ -5,6 +5,7 @@ is killed, its reports lose their reader, or NFStream's own metering process die
 """
 
 import contextlib
+import copyreg
 import ctypes
 import os
 import select
@@ -26,6 +27,8 @@ REPORT_FIELDS = {
 }
 NAME_LENGTH = 40
 HEARTBEAT_VLAN = 4095
+DISSECTIONS = 20
+"""nDPI reads this many packets of a flow, as it does by default."""
 
 _REPORT = struct.Struct(f"={''.join(REPORT_FIELDS.values())}{NAME_LENGTH}s")
 _IP_BYTES = 1
@@ -34,19 +37,41 @@ _PR_SET_PDEATHSIG = 1
 _FLUSH_MS = 20
 
 
-def _streamer(timeout: int) -> Iterable[Any]:
+class Report(bytes):
+    """What crosses NFStream's own queue in place of a flow, whose many attributes are slow to pickle."""
+
+    id = None  # NFStreamer numbers its flows.
+
+
+def _pack(flow: Any) -> bytes:
+    if flow.vlan_id == HEARTBEAT_VLAN:
+        return b""
+    return _REPORT.pack(
+        int(flow.src_mac.replace(":", ""), 16),
+        flow.src2dst_packets,
+        flow.src2dst_bytes,
+        flow.dst2src_packets,
+        flow.dst2src_bytes,
+        flow.application_confidence == _CONFIDENCE_DPI,
+        flow.application_name.encode(),
+    )
+
+
+def _streamer(timeout: int) -> Iterable[Report]:
     # Only `to_pandas` needs pandas, which would take most of the start-up.
     sys.modules["pandas"] = types.ModuleType("pandas")
     import nfstream
 
     nfstream.meter.set_affinity = nfstream.streamer.set_affinity = lambda _index: None
+    copyreg.pickle(nfstream.flow.NFlow, lambda flow: (Report, (_pack(flow),)))
     del nfstream.NFStreamer.source  # This property refuses a pipe, which libpcap reads well.
-    streamer: Iterable[Any] = nfstream.NFStreamer(
+    streamer: Iterable[Report] = nfstream.NFStreamer(
         "-",
         decode_tunnels=False,
         idle_timeout=timeout,
         active_timeout=timeout,
         accounting_mode=_IP_BYTES,
+        n_dissections=DISSECTIONS,
         n_meters=1,
     )
     return streamer
@@ -74,23 +99,15 @@ def main(timeout: int) -> None:
         signal.signal(number, signal.SIG_IGN)
     reports = os.fdopen(os.dup(1), "wb", buffering=1 << 16)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    prctl = ctypes.CDLL(None).prctl
-    os.register_at_fork(after_in_child=lambda: prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL)))
+    libc = ctypes.CDLL(None)
+    # libpcap would read the pipe 4 KiB at a time, and wake the sender for each.
+    read_buffer = ctypes.create_string_buffer(1 << 18)
+    libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdin"), read_buffer, 0, ctypes.c_size_t(len(read_buffer)))
+    os.register_at_fork(after_in_child=lambda: libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL)))
     streamer = _streamer(timeout)
     threading.Thread(target=_watch, args=[reports], daemon=True).start()
-    for flow in streamer:
-        if flow.vlan_id != HEARTBEAT_VLAN:
-            reports.write(
-                _REPORT.pack(
-                    int(flow.src_mac.replace(":", ""), 16),
-                    flow.src2dst_packets,
-                    flow.src2dst_bytes,
-                    flow.dst2src_packets,
-                    flow.dst2src_bytes,
-                    flow.application_confidence == _CONFIDENCE_DPI,
-                    flow.application_name.encode(),
-                )
-            )
+    for report in streamer:
+        reports.write(report)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """Addresses as the two 64-bit halves that records hold."""
 
+from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 import numpy as np
 
-from ids_plugin.compiled import inline
+from ids_plugin.compiled import Array, inline
 
 IPV4_MAPPED = np.uint64(0xFFFF << 32)
 
@@ -19,6 +20,15 @@ def network_range(network: str) -> tuple[tuple[int, int], tuple[int, int]]:
     """The first and last addresses of a network, or of a single address."""
     parsed = ip_network(network, strict=False)
     return halves(parsed[0].packed), halves(parsed[-1].packed)
+
+
+def within(records: Array, side: str, networks: Sequence[object]) -> Array:
+    """Which records have their "src" or "dst" address in one of the networks. With none given, all do."""
+    hi, lo = records[f"{side}_hi"], records[f"{side}_lo"]
+    inside = np.full(len(records), not networks)
+    for first, last in map(network_range, map(str, networks)):
+        inside |= (hi >= first[0]) & (hi <= last[0]) & (lo >= first[1]) & (lo <= last[1])
+    return inside
 
 
 def to_address(hi: int, lo: int) -> IPv4Address | IPv6Address:

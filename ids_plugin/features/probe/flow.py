@@ -3,7 +3,16 @@
 import numpy as np
 
 from ids_plugin.compiled import Array, Record, inline
-from ids_plugin.features.probe.ports import KNOWN, LOGIN, LOOKUP, REFLECTOR, SERVICE_BITS, STREAM, WEB
+from ids_plugin.features.probe.ports import (
+    KNOWN,
+    LOGIN,
+    LOOKUP,
+    REFLECTOR,
+    SERVICE_BITS,
+    STREAM,
+    TRACEROUTE,
+    WEB,
+)
 from ids_plugin.flow.address import is_ipv4
 from ids_plugin.flow.record import (
     ACK,
@@ -41,7 +50,8 @@ FLOW_COLUMNS = {
     "reply_closed": "a FIN or RST from the target",
     "to_login": "a port that takes passwords",
     "to_web": "a web port",
-    "to_lookup": "a port for look-ups or reports",
+    "to_lookup": "a port for look-ups",
+    "to_traceroute": "a port that traceroute uses",
     "stream": "a port that carries bulk UDP",
     "from_service": "sent from a server's port",
     "from_reflector": "sent from a port known for reflection",
@@ -96,7 +106,7 @@ def describe_flow(flow: Record, values: Array, row: np.uint64) -> None:
     # Whoever spoke first may be a server: one that reflects, or one whose client the probe did not hear.
     opens = flow.src_flags & (SYN | ACK) == SYN or flow.dst_flags & SYN
     source, target = SERVICE_BITS[flow.src_port] * (not opens), SERVICE_BITS[flow.dst_port]
-    if source and flow.src_port > flow.dst_port and target:
+    if source and flow.src_port > flow.dst_port and target & KNOWN:
         source = 0
     if source and flow.src_port < flow.dst_port:
         target = 0
@@ -119,6 +129,7 @@ def describe_flow(flow: Record, values: Array, row: np.uint64) -> None:
         np.float32(target & LOGIN != 0),
         np.float32(target & WEB != 0),
         np.float32(target & LOOKUP != 0),
+        np.float32(target & TRACEROUTE != 0 and flow.protocol == UDP and not source),
         np.float32((source | target) & STREAM != 0),
         np.float32(source & KNOWN != 0),
         np.float32(source & REFLECTOR != 0),

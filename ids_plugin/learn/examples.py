@@ -1,0 +1,82 @@
+"""Labelled rows, from the same meters and features that detection uses."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ids_plugin.capture.files import Reading, read_frames
+from ids_plugin.compiled import Array
+from ids_plugin.errors import IdsError
+from ids_plugin.features.schema import ExtractorOptions, Rows, Schema, extract_all
+from ids_plugin.incidents.kinds import BENIGN
+from ids_plugin.learn.captures import UNLABELLED, Capture
+from ids_plugin.learn.maturity import mature
+from ids_plugin.meters.source import FlowSource
+from ids_plugin.settings import Settings
+
+
+class Examples(NamedTuple):
+    values: Array
+    labels: Array
+    """`BENIGN`, or a kind's name."""
+
+    def where(self, which: Array) -> "Examples":
+        return Examples(self.values[which], self.labels[which])
+
+
+def concatenated(parts: Iterable[Examples], width: int) -> Examples:
+    nothing = Examples(np.empty((0, width), np.float32), np.empty(0, str))
+    return Examples(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+def rows_of(capture: Capture, schema: Schema, settings: Settings) -> Iterator[Rows]:
+    reading = Reading()
+    batches = FlowSource(settings, schema.cuts, live=False).read(read_frames([capture.path], reading))
+    extractor = schema.extractor(ExtractorOptions(settings.limits.windows))
+    yield from extract_all(extractor, (batch.records for batch in batches))
+    if reading.errors:
+        raise IdsError(reading.errors[0])
+
+
+def teachable(examples: Examples, schema: Schema) -> Examples:
+    """The rows that have a label, less those of attacks that do not show yet."""
+    keep = examples.labels != UNLABELLED
+    if schema.name == "probe":
+        for kind in set(np.unique(examples.labels)) - {BENIGN, UNLABELLED}:
+            keep &= (examples.labels != kind) | mature(kind, examples.values)
+    return examples.where(keep)
+
+
+def distinct_rows(values: Array) -> Array:
+    """The index of each distinct row's first occurrence, in order."""
+    factors = np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64) | np.uint64(1)
+    digests = np.ascontiguousarray(values).view(np.uint32).astype(np.uint64) @ factors
+    return np.sort(np.unique(digests, return_index=True)[1])
+
+
+def thinned(examples: Examples, most: int, random: np.random.Generator) -> Examples:
+    """At most so many distinct rows of each label, so that one flood does not outweigh all else.
+
+    An attack's early rows are favoured, since they decide how soon it is found.
+    """
+    examples = examples.where(distinct_rows(examples.values))
+    kept = [np.empty(0, np.int64)]
+    for label in np.unique(examples.labels):
+        rows = np.flatnonzero(examples.labels == label)
+        odds = np.ones(len(rows)) if label == BENIGN else 1 / np.sqrt(np.arange(len(rows)) + 10)
+        kept.append(random.choice(rows, min(most, len(rows)), replace=False, p=odds / odds.sum()))
+    return examples.where(np.sort(np.concatenate(kept)))
+
+
+def examples_of(capture: Capture, schema: Schema, settings: Settings, most: int) -> Examples:
+    """A capture of any size gives at most `most` rows of each label, and takes bounded memory."""
+    random, width = np.random.default_rng(0), len(schema.columns)
+    parts: list[Examples] = []
+    for rows in rows_of(capture, schema, settings):
+        parts.append(
+            thinned(teachable(Examples(rows.values, capture.labels(rows.records)), schema), most, random)
+        )
+        if sum(len(part.labels) for part in parts) > 50 * most:
+            parts = [thinned(concatenated(parts, width), 25 * most, random)]
+    return thinned(concatenated(parts, width), most, random)

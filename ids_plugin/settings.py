@@ -1,20 +1,79 @@
-"""The settings that `replay`, `flows` and `run` share."""
+"""Everything that the configuration file can say. docs/configuration.md is generated from these types."""
 
 import socket
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from ids_plugin.formats.registry import FORMATS
 from ids_plugin.incidents.policy import Policy
+from ids_plugin.sinks.settings import SinkSettings
 from ids_plugin.subscribers.settings import SubscriberSettings
 
 
-class Limits(BaseModel):
-    """The sizes of the tables. Their memory is claimed at the start, and does not grow."""
-
+class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class CaptureSettings(_Section):
+    """Where `run` gets its packets."""
+
+    interfaces: tuple[str, ...] = Field(
+        default=(), description="Ethernet, loopback or TUN devices. Their packets are merged in time order."
+    )
+    filter: str = Field(
+        default="", description="Only packets that match this, in tcpdump's language. It needs libpcap."
+    )
+    promiscuous: bool = Field(
+        default=True, description="Whether to take frames meant for other machines, as a mirror port needs."
+    )
+    buffer_mb: int = Field(
+        default=64,
+        ge=1,
+        le=2047,
+        description="MiB of packets that may wait in the kernel, for each interface.",
+    )
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    try:
+        url = urlsplit(f"//{address}")
+        if url.hostname and url.port is not None and url.netloc == address and url.hostname.encode("idna"):
+            return url.hostname, url.port
+    except ValueError:
+        pass
+    raise ValueError(f"{address!r} is not HOST:PORT; write it like 127.0.0.1:9852 or '[::1]:9852'")
+
+
+class MetricsSettings(_Section):
+    """Prometheus metrics, served by `run` over HTTP without authentication."""
+
+    enabled: bool = Field(default=True, description="Whether to serve them.")
+    listen: Annotated[str, AfterValidator(lambda address: host_and_port(address) and address)] = Field(
+        default="127.0.0.1:9852",
+        description="HOST:PORT. If this is not set and the port is taken, a free one is used and logged.",
+    )
+
+
+class HealthSettings(_Section):
+    """When `run` reports on itself."""
+
+    silence_seconds: int = Field(
+        default=120, ge=1, description="An interface with no packet for this long is reported as silent."
+    )
+    window_seconds: int = Field(
+        default=60,
+        ge=1,
+        description="How long traffic is watched before it is called one-way or IPsec, and how long a "
+        "trouble must be gone before its recovery is reported.",
+    )
+
+
+class Limits(_Section):
+    """The sizes of the tables. Their memory is claimed at the start, and does not grow."""
 
     flows: int = Field(
         default=1 << 19,
@@ -31,9 +90,7 @@ class Limits(BaseModel):
     )
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Settings(_Section):
     model: str = Field(default="probe", description="A shipped model's name, or a bundle's folder.")
     profile: str = Field(default="balanced", description="One of the model's profiles.")
     meter: Literal["native", "nfstream"] = Field(
@@ -44,16 +101,25 @@ class Settings(BaseModel):
         description="Whether to look inside GTP-U and mirror wrappers. Turn it off on a plain N6 link, "
         "where any tunnel is a subscriber's own traffic and its inner addresses prove nothing.",
     )
-    format: Literal["eve"] = Field(default="eve", description="How events are written.")
+    format: Literal[*FORMATS] = Field(default="eve", description="How events are written.")  # type: ignore[valid-type]
     host: str = Field(
-        default_factory=socket.gethostname, max_length=255, description="The sensor's name in events."
+        default_factory=socket.gethostname,
+        max_length=255,
+        description="The sensor's name in events. Unless set, the machine's.",
     )
     state_dir: Path = Field(
         default_factory=lambda: platformdirs.user_state_path("ids-plugin"),
-        description="Where the pseudonym key, the subscriber table and the spools are kept.",
+        description="Where the pseudonym key, the subscriber table and the spools are kept. "
+        "Unless set, `~/.local/state/ids-plugin`.",
+    )
+    capture: CaptureSettings = Field(default_factory=CaptureSettings, description="Where packets come from.")
+    sinks: tuple[SinkSettings, ...] = Field(
+        default=(), description="Where events go. With none, to standard output."
     )
     alerts: Policy = Field(default_factory=Policy, description="Which verdicts may become incidents.")
     subscribers: SubscriberSettings = Field(
         default_factory=SubscriberSettings, description="The mobile network."
     )
+    metrics: MetricsSettings = Field(default_factory=MetricsSettings, description="Prometheus metrics.")
+    health: HealthSettings = Field(default_factory=HealthSettings, description="Health events.")
     limits: Limits = Field(default_factory=Limits, description="The sizes of the tables.")

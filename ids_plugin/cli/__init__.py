@@ -6,12 +6,12 @@ import sys
 
 import click
 
-from ids_plugin.cli import captures
+from ids_plugin.cli import captures, daemon
 from ids_plugin.errors import IdsError
 
 
 @click.group(
-    commands=[captures.replay, captures.flows, captures.demo],
+    commands=[captures.replay, captures.flows, captures.demo, daemon.run, daemon.check, daemon.pseudonym],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="ids-plugin")

@@ -1,6 +1,5 @@
 """The commands that read or write captures."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,34 +16,26 @@ from ids_plugin.cli import options
 @options.meter
 @options.event_format
 @options.identity
-@click.option("--summary", "summary_file", type=options.OUTPUT_FILE, help="Write the summary here, as JSON.")
-def replay(inputs: tuple[str, ...], summary_file: Path | None, **flags: Any) -> None:
+@options.summary
+@options.config
+@click.option("--sinks", "to_sinks", is_flag=True, help="Feed the sinks even of a live daemon's file.")
+def replay(inputs: tuple[str, ...], summary_file: Path | None, to_sinks: bool, **flags: Any) -> None:
     """Name the attacks in captures.
 
     An INPUT is a pcap or pcapng file, compressed or not, or - for standard input. Alerts go to standard
-    output, one JSON line each.
+    output, one JSON line each, or to the sinks of a file that names no interface.
     """
     from ids_plugin import replay as offline
     from ids_plugin.cli import terminal
+    from ids_plugin.cli.output import alert_output
     from ids_plugin.detect.bundle import load_detector
-    from ids_plugin.formats.eve import format_alert
-    from ids_plugin.incidents.alert import Alert
-    from ids_plugin.report.summary import show
 
     settings = options.settings_from(flags)
     detector = load_detector(settings.model, settings.profile)
-    options.check_output(summary_file, inputs)
-
-    def emit(alerts: list[Alert]) -> None:
-        sys.stdout.write("".join(format_alert(alert, settings.host).decode() + "\n" for alert in alerts))
-        sys.stdout.flush()
-
-    with terminal.reading(inputs) as reading:
+    options.check_output(summary_file, inputs + options.files_named(flags))
+    with alert_output(settings, inputs, to_sinks) as emit, terminal.reading(inputs) as reading:
         summary = offline.replay(inputs, detector, settings, emit, reading)
-    if summary_file:
-        summary_file.write_text(json.dumps(summary, indent=1) + "\n")
-    if summary["flows"] or not reading.errors:
-        show(summary, terminal.console())
+    terminal.report_summary(summary, summary_file)
     terminal.report_problems(reading)
 
 
@@ -58,6 +49,7 @@ def replay(inputs: tuple[str, ...], summary_file: Path | None, **flags: Any) -> 
     help="flow, or probe for the default model's rows.",
 )
 @options.meter
+@options.config
 def flows(inputs: tuple[str, ...], schema: str, **flags: Any) -> None:
     """Print the flows of captures as CSV."""
     from ids_plugin.cli import terminal

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ids_plugin.errors import UsageError
+from ids_plugin.formats.registry import FORMATS
 
 if TYPE_CHECKING:
     from ids_plugin.settings import Settings
@@ -27,20 +28,39 @@ meter = click.option(
     help="nfstream is slower, and names applications.  [default: native]",
 )
 event_format = click.option(
-    "--format", type=click.Choice(["eve"]), help="How alerts are written.  [default: eve]"
+    "--format", type=click.Choice(list(FORMATS)), help="How alerts are written.  [default: eve]"
 )
 identity = click.option(
     "--identity", type=click.Choice(["pseudonym", "clear"]), help="How a SUPI is shown.  [default: pseudonym]"
 )
+config = click.option(
+    "--config", type=click.Path(path_type=Path), metavar="FILE", help="A YAML file. Flags override it."
+)
+summary = click.option("--summary", "summary_file", type=OUTPUT_FILE, help="Write the summary here, as JSON.")
+interfaces = click.option(
+    "--interface", "-i", "interfaces", multiple=True, metavar="IF", help="Capture here. It can be repeated."
+)
+capture_filter = click.option("--filter", metavar="BPF", help="Only packets that match, as in tcpdump.")
+
+_SECTIONS = {"identity": "subscribers", "interfaces": "capture", "filter": "capture"}
 
 
 def settings_from(flags: dict[str, Any]) -> "Settings":
+    given: dict[str, Any] = {}
+    for name, value in flags.items():
+        if name != "config" and value not in (None, ()):
+            (given.setdefault(_SECTIONS[name], {}) if name in _SECTIONS else given)[name] = value
+    if flags.get("config"):
+        from ids_plugin.config.loader import read_settings
+
+        return read_settings(flags["config"], given)
     from ids_plugin.settings import Settings
 
-    given = {name: value for name, value in flags.items() if value is not None}
-    if "identity" in given:
-        given["subscribers"] = {"identity": given.pop("identity")}
     return Settings(**given)
+
+
+def files_named(flags: dict[str, Any]) -> tuple[str, ...]:
+    return (str(flags["config"]),) if flags["config"] else ()
 
 
 def check_output(path: Path | None, inputs: tuple[str, ...]) -> None:

@@ -1,15 +1,18 @@
 """Progress and problems, on stderr."""
 
 import contextlib
+import json
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console, RenderableType
 from rich.progress import DownloadColumn, Progress
 
 from ids_plugin.capture.files import Reading
+from ids_plugin.report.summary import show
 
 
 def console(*, soft_wrap: bool = False) -> Console:
@@ -25,6 +28,13 @@ def reading(inputs: Sequence[str]) -> Iterator[Reading]:
     state = Reading()
     with _progress(inputs, state) if sys.stderr.isatty() else contextlib.nullcontext():
         yield state
+
+
+def report_summary(summary: dict[str, Any], file: Path | None) -> None:
+    if file:
+        file.write_text(json.dumps(summary, indent=1) + "\n")
+    if summary["flows"] or not summary.get("errors"):
+        show(summary, console())
 
 
 def report_problems(state: Reading) -> None:

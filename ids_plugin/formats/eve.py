@@ -1,4 +1,4 @@
-"""Alerts in the shape of Suricata's EVE JSON."""
+"""Alerts and health events in the shape of Suricata's EVE JSON."""
 
 import ipaddress
 from datetime import UTC, datetime, timedelta
@@ -10,6 +10,7 @@ import orjson
 
 from ids_plugin.flow.address import to_address
 from ids_plugin.flow.record import ICMP, ICMPV6, SCTP, TCP, UDP
+from ids_plugin.formats.health import HealthEvent
 from ids_plugin.incidents.alert import Alert
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -74,6 +75,23 @@ def format_alert(alert: Alert, host: str) -> bytes:
         },
     }
     return orjson.dumps(event)
+
+
+def format_health(event: HealthEvent, host: str) -> bytes:
+    return orjson.dumps(
+        {
+            "timestamp": timestamp(event.time),
+            "event_type": "health",
+            "host": host,
+            **({"in_iface": event.interface} if event.interface else {}),
+            "health": {
+                "code": event.code,
+                "state": event.state,
+                "severity": event.severity,
+                "message": event.message,
+            },
+        }
+    )
 
 
 def _endpoints(flow: np.void) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """What the operator does not want to hear about."""
 
+from ipaddress import ip_interface
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from ids_plugin.compiled import Array
 from ids_plugin.flow.address import network_range
@@ -12,17 +13,29 @@ from ids_plugin.incidents.kinds import kind_named
 SEVERITIES = {"high": 1, "medium": 2, "low": 3}
 
 
+def _exact_network(text: str) -> str:
+    """A rule silences alerts, so 10.0.0.5/24 is not guessed to mean the whole network."""
+    try:
+        given = ip_interface(text.strip())
+    except ValueError:
+        raise ValueError(f"{text!r} is not an address or a network; write it like 10.45.0.0/16") from None
+    if given.ip != given.network.network_address:
+        raise ValueError(f"{text!r} is ambiguous; write {given.ip} for the host or {given.network} for all")
+    return str(given.network)
+
+
+Network = Annotated[str, AfterValidator(_exact_network)]
+
+
 class AllowRule(BaseModel):
     """Flows that match every key given here never count towards an incident."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    sources: tuple[IPvAnyNetwork, ...] = Field(
+    sources: tuple[Network, ...] = Field(
         default=(), description="Addresses or networks that send the traffic."
     )
-    targets: tuple[IPvAnyNetwork, ...] = Field(
-        default=(), description="Addresses or networks that receive it."
-    )
+    targets: tuple[Network, ...] = Field(default=(), description="Addresses or networks that receive it.")
     ports: tuple[Annotated[int, Field(ge=0, le=65535)], ...] = Field(
         default=(), description="Destination ports."
     )
@@ -30,7 +43,9 @@ class AllowRule(BaseModel):
 
     @model_validator(mode="after")
     def _is_not_empty(self) -> Self:
-        if not (self.sources or self.targets or self.ports or self.kinds):
+        if empty := [key for key in sorted(self.model_fields_set) if not getattr(self, key)]:
+            raise ValueError(f"{empty[0]} is empty, and would match everything; fill it in or remove it")
+        if not self.model_fields_set:
             raise ValueError("an empty rule would allow everything; give sources, targets, ports or kinds")
         return self
 
@@ -59,9 +74,9 @@ class Policy(BaseModel):
         return silenced
 
 
-def _within(records: Array, side: str, networks: tuple[IPvAnyNetwork, ...]) -> Array:
+def _within(records: Array, side: str, networks: tuple[str, ...]) -> Array:
     hi, lo = records[f"{side}_hi"], records[f"{side}_lo"]
     within = np.full(len(records), not networks)
-    for first, last in map(network_range, map(str, networks)):
+    for first, last in map(network_range, networks):
         within |= (hi >= first[0]) & (hi <= last[0]) & (lo >= first[1]) & (lo <= last[1])
     return within

@@ -1,0 +1,1 @@
+"""The configuration file: reading it, and describing it."""

@@ -59,7 +59,8 @@ class Window:
     """`data[at:]` is what has been read and not yet used. A buffer is never written again once shown."""
 
     def __init__(self, file: io.BufferedIOBase) -> None:
-        head = file.read(4)
+        # Empty the file's buffer, or `readinto1` would sit on those bytes while it waits for a pipe.
+        head = file.read(4) + file.read1()
         self.file = _Rewound(head, file)
         opener = next((opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None)
         self._compressed = io.BufferedReader(self.file) if opener else None

@@ -1,0 +1,34 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ids_plugin.flow.slots import HEADER, find, hash_key, new_index, occupy, release
+
+CAPACITY = 8
+# Few homes, at both ends of the index, so that runs collide and wrap round.
+HASHES = st.builds(
+    lambda home, low: np.uint64(home << 32 | low), st.sampled_from([0, 1, 14, 15, 31]), st.integers(1, 3)
+)
+
+
+@settings(max_examples=200)
+@given(st.lists(st.tuples(st.integers(0, CAPACITY - 1), st.none() | HASHES), min_size=15))
+def test_the_table_behaves_as_a_dict(steps):
+    index, entries, model = new_index(CAPACITY), np.zeros(CAPACITY, HEADER).view(np.recarray), {}
+    for slot, hashed in steps:
+        if hashed in model:
+            continue
+        model = {key: kept for key, kept in model.items() if kept != slot}
+        if hashed is None:
+            release(index, entries, slot)
+        else:
+            occupy(index, entries, slot, hashed)
+            model[hashed] = slot
+        assert np.count_nonzero(index) == len(model)
+        for key in {key for _, key in steps if key}:
+            assert find(index, entries, key) == model.get(key, -1)
+
+
+def test_only_a_repeatable_key_repeats():
+    assert (hash_key(True) == hash_key(True)).all()
+    assert (hash_key(False) != hash_key(False)).all()

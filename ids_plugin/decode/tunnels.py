@@ -13,8 +13,7 @@ from ids_plugin.wire import be16, be32, byte
 PLAIN = -1
 GTPU_PORT = 2152
 
-_GENEVE_PORT = 6081
-_MIRROR_PORTS = (4789, 8472, _GENEVE_PORT)  # VXLAN has IANA's port and Linux's
+_VXLAN_PORTS, _GENEVE_PORT = (4789, 8472), 6081
 _IP_IN_IP, _IPV6_IN_IP, _GRE = 4, 41, 47
 _ERSPAN_II, _ERSPAN_III = 0x88BE, 0x22EB
 _CARRIED = (IPV4, IPV6, BRIDGED_ETHERNET, MPLS)
@@ -28,14 +27,15 @@ def unwrap(data: Array, packet: Record) -> tuple[int, int, int]:
     at, end = packet.transport_at, packet.captured_to
     if packet.protocol == UDP:
         gtpu = packet.dst_port == GTPU_PORT or packet.src_port == GTPU_PORT
-        # A reply from a well-known port may go to any client port, these included.
-        if not (gtpu or (packet.dst_port in _MIRROR_PORTS and packet.src_port >= 1024)):
+        # VXLAN's header proves little, and a reply from a well-known port may go to any client port.
+        vxlan = packet.dst_port in _VXLAN_PORTS and packet.src_port >= 1024
+        if not (gtpu or vxlan or packet.dst_port == _GENEVE_PORT):
             return DECODED, at, PLAIN
         if at + 16 > end:
             return _too_short(packet, at + 16)
         if gtpu:
             return _gtpu(data, at + 8, end, packet)
-        return _geneve(data, at + 8) if packet.dst_port == _GENEVE_PORT else _vxlan(data, at + 8)
+        return _vxlan(data, at + 8) if vxlan else _geneve(data, at + 8)
     if packet.protocol == _GRE:
         return _gre(data, at, end) if at + 4 <= end else _too_short(packet, at + 4)
     if packet.protocol in (_IP_IN_IP, _IPV6_IN_IP):
@@ -68,8 +68,9 @@ def _geneve(data: Array, at: int) -> tuple[int, int, int]:
 def _gtpu(data: Array, at: int, end: int, packet: Record) -> tuple[int, int, int]:
     flags, message, length = byte(data, at), byte(data, at + 1), be16(data, at + 2)
     room = be16(data, at - 4) - 16  # by the UDP header, which covers later fragments too
-    # Some stacks leave the optional fields and extensions out of the length, or pad the datagram.
-    if flags >> 4 != 3 or not 0 <= room - length <= 16:
+    # Some stacks leave the optional fields and extensions out of the length, or pad a G-PDU to any size.
+    slack = room if message == _G_PDU and packet.dst_port == GTPU_PORT else 16
+    if flags >> 4 != 3 or not 0 <= room - length <= slack:
         return DECODED, at, PLAIN
     if message != _G_PDU:
         return GTPU_SIGNALLING if message in _SIGNALLING else DECODED, at, PLAIN

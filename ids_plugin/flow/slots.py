@@ -18,7 +18,7 @@ _SLOT_BITS = np.uint64(0xFFFFFFFF)
 
 
 def hash_key(repeatable: bool) -> Array:
-    """A key for `keyed_hash`: fixed, so that a replay repeats, or secret, so that nobody can aim collisions."""
+    """A key for `keyed_hash`: fixed, so that a replay repeats, or secret, so that none can aim collisions."""
     return np.random.default_rng(2152 if repeatable else secrets.randbits(128)).integers(
         1 << 63, size=4, dtype=np.uint64
     ) | np.uint64(1 << 63 | 1)
@@ -30,7 +30,7 @@ def resident(length: int, dtype: np.dtype) -> Array:
 
 
 def new_index(capacity: int) -> Array:
-    """An index for this many entries, at most half full. A cell is a hash's upper half and a slot plus one."""
+    """An index for so many entries, at most half full. A cell is a hash's upper half and a slot plus one."""
     return resident(2 << (capacity - 1).bit_length(), np.dtype(np.uint64))
 
 

@@ -5,15 +5,11 @@ import subprocess
 import sys
 from collections import Counter, defaultdict
 
-from scapy.contrib.gtp import GTP_U_Header
-from scapy.layers.inet import IP
-from scapy.layers.inet6 import IPv6
-
 from ids_plugin.capture.files import read_frames
 from ids_plugin.capture.frames import COOKED_V2, READABLE_LINKS
 from ids_plugin.decode.decoder import Decoder
 from ids_plugin.flow.address import halves
-from ids_plugin.flow.record import LATER_FRAGMENT, SCTP, SRC_TUNNEL, UDP
+from ids_plugin.flow.record import LATER_FRAGMENT, SCTP, SRC_TUNNEL
 from tests.packets import meter
 
 BARE = """
@@ -34,7 +30,6 @@ with os.fdopen(os.dup(1), "w") as out:
 """
 COUNTS = ("src_packets", "src_bytes", "dst_packets", "dst_bytes")
 GRE, GTPU_PORT, MIRROR_PORTS = 47, 2152, (4789, 6081)
-PADDED = "GTP-U in a padded datagram, which only NFStream unwraps"
 
 
 def one_way_totals(flows):
@@ -68,14 +63,6 @@ def known_causes(path):
             "length left at zero": pairs(inner[~has_length & (inner["src_hi"] == 0)]),
             "later fragments": pairs(inner[(inner["marks"] & LATER_FRAGMENT != 0) | (inner["packets"] > 1)]),
         }
-        still_wrapped = inner[(inner["dst_port"] == GTPU_PORT) & (inner["protocol"] == UDP) & ~tunnelled]
-        for packet in still_wrapped:
-            frame = bytes(frames.data[packet["transport_at"] + 8 : packet["captured_to"]])
-            if frame[1:2] == b"\xff":
-                inside = GTP_U_Header(frame)
-                ip = inside.getlayer(IP) or inside.getlayer(IPv6)
-                protocol = ip.proto if ip.version == 4 else ip.nh
-                found.setdefault(PADDED, pairs(still_wrapped)).add((halves(ip.src), halves(ip.dst), protocol))
         causes |= {pair: cause for cause, where in found.items() for pair in where}
     if path.suffix == ".gz":
         causes[None] = "gzip"

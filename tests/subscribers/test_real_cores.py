@@ -21,8 +21,6 @@ FIELDS = {
     "dnn": "pfcp.apn_dnn",
     "instance": "pfcp.network_instance",
     "tunnel": "gtp.teid",
-    "udp_length": "udp.length",
-    "gtp_length": "gtp.length",
     "source": "ip.src",
     "target": "ip.dst",
 }
@@ -75,16 +73,14 @@ def test_tunnelled_packets_get_the_subscriber_that_tshark_shows(
         assert len({packet["session"] for packet, _ in named}) == subscribers
 
     # Each IPv4 packet that tshark shows to or from a UE is named, with that UE and the right role.
-    expected, padded = Counter(), Counter()
+    expected = Counter()
     for row in rows:
         for role in ("source", "target"):
             if row["tunnel"][0] and len(row[role]) > 1 and row[role][1] in told["ipv4"]:
-                # Test drivers pad their G-PDUs, and it is up to the decoder whether those are tunnels.
-                padding = int(row["udp_length"][0]) - 16 - int(row["gtp_length"][0])
-                (padded if padding > 16 else expected)[role, row[role][1], int(row["tunnel"][0], 16)] += 1
+                expected[role, row[role][1], int(row["tunnel"][0], 16)] += 1
     found = [
         (subscriber["role"], subscriber["ue_ip"], packet["teid"])
         for packet, subscriber in named
         if not packet["src_hi"] and packet["src_lo"] >> 32 == 0xFFFF
     ]
-    assert Counter(found) in (expected, expected + padded)
+    assert Counter(found) == expected

@@ -11,7 +11,7 @@ from ids_plugin.errors import IdsError
 from ids_plugin.features.schema import ExtractorOptions, Rows, Schema, extract_all
 from ids_plugin.incidents.kinds import BENIGN
 from ids_plugin.learn.captures import UNLABELLED, Capture
-from ids_plugin.learn.maturity import mature
+from ids_plugin.learn.maturity import taught_labels
 from ids_plugin.meters.source import FlowSource
 from ids_plugin.settings import Settings
 
@@ -40,12 +40,10 @@ def rows_of(capture: Capture, schema: Schema, settings: Settings) -> Iterator[Ro
 
 
 def teachable(examples: Examples, schema: Schema) -> Examples:
-    """The rows that have a label, less those of attacks that do not show yet."""
-    keep = examples.labels != UNLABELLED
+    """The rows that have a label, which for an attack depends on how much of it shows yet."""
     if schema.name == "probe":
-        for kind in set(np.unique(examples.labels)) - {BENIGN, UNLABELLED}:
-            keep &= (examples.labels != kind) | mature(kind, examples.values)
-    return examples.where(keep)
+        examples = examples._replace(labels=taught_labels(*examples))
+    return examples.where(examples.labels != UNLABELLED)
 
 
 def distinct_rows(values: Array) -> Array:

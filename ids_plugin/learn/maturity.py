@@ -2,15 +2,36 @@
 
 The first probe of a scan is one failed connection, and one steady UDP flow is a video call. A model
 that must call such rows attacks learns the accidents of a testbed instead. So an attack's rows keep
-their label only once its windows hold evidence, and are left out until then.
+their label once its windows hold evidence, count as benign while they are far from it, and are left
+out in between.
 """
 
 import numpy as np
 
 from ids_plugin.compiled import Array
 from ids_plugin.features.probe.columns import COLUMNS
+from ids_plugin.incidents.kinds import BENIGN, KINDS
+from ids_plugin.learn.captures import UNLABELLED
 
 _ROW = np.dtype([(name, "f4") for name in COLUMNS])
+_GROWING = np.array(
+    [
+        name.endswith(("rate", "ports", "peers", "sources", "flows", "connections", "seconds"))
+        for name in COLUMNS
+    ]
+)
+_MARGIN = 1.5
+
+
+def taught_labels(values: Array, labels: Array) -> Array:
+    labels = labels.astype(object)
+    for kind in set(labels) - {BENIGN, UNLABELLED}:
+        early = np.flatnonzero(labels == kind)
+        early = early[~mature(kind, values[early])]
+        soon = values[early] * np.where(_GROWING, _MARGIN, 1).astype(np.float32)
+        near = [mature(other, soon) for other in KINDS if other != "anomaly" or other == kind]
+        labels[early] = np.where(np.any(near, axis=0), UNLABELLED, BENIGN)
+    return labels.astype(str)
 
 
 def mature(kind: str, values: Array) -> Array:
@@ -32,11 +53,7 @@ def mature(kind: str, values: Array) -> Array:
         case "icmp_flood":
             shown = (row["icmp"] > 0) & _flooding(row, 40, 80)
         case "amplification":
-            reflected = np.where(
-                tcp,
-                row["syn"] * row["ack"] > 0,
-                udp & (row["to_web"] + row["to_lookup"] <= row["from_service"]),
-            )
+            reflected = np.where(tcp, row["syn"] * row["ack"] > 0, udp & (row["from_reflector"] > 0))
             shown = reflected & (row["target_short_packet_rate"] >= 40) & (row["target_long_sources"] >= 8)
         case "http_flood":
             shown = tcp & _hammering(row)
@@ -45,7 +62,7 @@ def mature(kind: str, values: Array) -> Array:
             shown = tcp & (trickling | (row["pair_long_connections"] >= 40))
         case "brute_force":
             # Flows cannot tell a failed web login from any other request, until they come fast.
-            shown = np.where(row["to_login"] > 0, row["pair_long_connections"] >= 5, _hammering(row))
+            shown = tcp & np.where(row["to_login"] > 0, row["pair_long_connections"] >= 5, _hammering(row))
         case _:
             shown = _flooding(row, 100, 200)
     return shown

@@ -10,8 +10,10 @@ import numpy as np
 
 from ids_plugin.capture.frames import Frames
 from ids_plugin.detect.detector import Detector
+from ids_plugin.detect.drift import Drift
 from ids_plugin.errors import UsageError
 from ids_plugin.features.census import CENSUS, take_census
+from ids_plugin.features.encoding import lacking, phrases
 from ids_plugin.features.schema import ExtractorOptions, Rows, Schema, load_schema
 from ids_plugin.flow.record import FOREVER, FlowBatch
 from ids_plugin.incidents.alert import Alert
@@ -30,7 +32,7 @@ HURRIED_SECONDS = 0.01
 def schema_for(detector: Detector) -> Schema:
     """The schema that gives a detector its rows. A model is never fed a column that is made up."""
     schema = load_schema(detector.schema)
-    if missing := [name for name in detector.columns if name not in schema.columns]:
+    if missing := lacking(detector.columns, schema.names, schema.categories):
         raise UsageError(
             f"model {detector.model!r} needs {', '.join(missing)}, which packets do not give; "
             "choose another model"
@@ -123,6 +125,7 @@ class Pipeline:
                 "closed_early": counts["closed_early"],
             },
             "subscribers": self.source.subscribers.counters(),
+            **({"drift": self._drift.distance} if self._drift else {}),
         }
 
     def census(self) -> dict[str, int]:
@@ -134,8 +137,9 @@ class Pipeline:
         self._extractor = schema.extractor(ExtractorOptions(self._settings.limits.windows, not self._live))
 
     def _start_incidents(self, policy: Policy) -> None:
-        self._columns = [self._schema.names.index(name) for name in self.detector.columns]
-        context = Context(self._schema.columns, self._subscriber)
+        self._encode = self._schema.encoder(self.detector.columns)
+        self._drift = Drift(self.detector.usual) if self._live and self.detector.usual is not None else None
+        context = Context(phrases(self.detector.columns, self._schema.columns), self._subscriber)
         self._tracker: Tracker = Tracker(self.detector, policy, context, repeatable=not self._live)
 
     def _finish_windows(self, last_flows: Iterable[FlowBatch]) -> list[Alert]:
@@ -153,8 +157,9 @@ class Pipeline:
     def _judge_rows(self, batches: Iterable[Rows]) -> list[Alert]:
         alerts = []
         for rows in batches:
-            if self.detector.columns != self._schema.names:
-                rows = rows._replace(values=rows.values.take(self._columns, axis=1))
+            rows = rows._replace(values=self._encode(rows.values))
+            if self._drift:
+                self._drift.add(rows.values)
             alerts += self._judge_in_haste(rows) if self.behind else self._tracker.add(rows)
         return alerts
 

@@ -6,12 +6,17 @@ import sys
 
 import click
 
-from ids_plugin.cli import captures, daemon
+from ids_plugin.cli import bundles, captures, daemon, models
 from ids_plugin.errors import IdsError
 
 
 @click.group(
-    commands=[captures.replay, captures.flows, captures.demo, daemon.run, daemon.check, daemon.pseudonym],
+    commands=[
+        *(captures.replay, captures.flows, captures.demo),
+        *(daemon.run, daemon.check, daemon.pseudonym),
+        *(models.train, models.evaluate, models.sweep),
+        *(bundles.models, bundles.adapt),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="ids-plugin")

@@ -4,20 +4,26 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ids_plugin.compiled import Array
+from ids_plugin.detect import drift, exemption
 from ids_plugin.detect.detector import Detector
 from ids_plugin.detect.folder import MANIFEST, read_archive, read_document, write_folder
+from ids_plugin.detect.graph import Graph
 from ids_plugin.detect.inspection import CounterInspection
 from ids_plugin.detect.manifest import Manifest, manifest_from_json
 from ids_plugin.detect.model import Model
+from ids_plugin.detect.profile import ONNX, Member
 from ids_plugin.errors import IdsError, UsageError
 
 _PACKAGE = Path(__file__).parent.parent
 _SHIPPED = (_PACKAGE.parent / "models", _PACKAGE / "models")  # in a checkout; in a wheel
 _SELF_CHECK, _EXTRA = "self-check", "extra-"
+
+Parts = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -25,13 +31,16 @@ class Bundle:
     """A whole bundle in memory."""
 
     manifest: Manifest
-    models: Mapping[str, Model]
+    models: Mapping[str, Model | Graph]
     check_rows: Array
     check_verdicts: Array  # for each profile, in order of their names: the three arrays of Verdicts
     extras: Mapping[str, Array] = field(default_factory=dict)
 
     def detector(self, profile: str = "balanced") -> Detector:
         detector = CounterInspection(self.manifest, profile, self.models)
+        detector.usual = self.extras.get(drift.EXTRA)
+        if detector.usual is not None:
+            drift.check(detector.usual, len(detector.columns))
         expected = self.check_verdicts[sorted(self.manifest.profiles).index(profile)]
         if not len(self.check_rows) or not np.array_equal(detector.judge(self.check_rows), expected):
             raise IdsError(
@@ -43,13 +52,30 @@ class Bundle:
     def save(self, folder: str | Path) -> None:
         parts = {name: model._asdict() for name, model in self.models.items()}
         parts[_SELF_CHECK] = {"rows": self.check_rows, "verdicts": self.check_verdicts}
-        parts |= {_EXTRA + name: {"array": array} for name, array in self.extras.items()}
-        try:
-            write_folder(Path(folder).resolve(), asdict(self.manifest), parts)
-        except OSError as error:
-            raise IdsError(
-                f"cannot write the model to {folder}: {error.strerror}; choose another folder"
-            ) from error
+        _write(folder, asdict(self.manifest), parts, self.extras)
+
+
+def amend_bundle(
+    source: str | Path, out: Path, parts: Parts, extras: Mapping[str, Array], card: Mapping[str, Any]
+) -> None:
+    """Copy a bundle under the name of its new folder, with these parts, extras and card entries."""
+    with _reading(source) as folder:
+        document = read_document(folder)
+        kept = {part: read_archive(folder, document, part) for part in document.pop("parts")}
+    document |= {"name": out.resolve().name, "card": {**document["card"], **card}}
+    _write(out, document, {**kept, **parts}, extras)
+
+
+def _write(
+    folder: str | Path, document: Mapping[str, Any], parts: Parts, extras: Mapping[str, Array]
+) -> None:
+    parts = {**parts, **{_EXTRA + name: {"array": array} for name, array in extras.items()}}
+    try:
+        write_folder(Path(folder).resolve(), document, parts)
+    except OSError as error:
+        raise IdsError(
+            f"cannot write the model to {folder}: {error.strerror}; choose another folder"
+        ) from error
 
 
 def shipped_models() -> dict[str, Path]:
@@ -76,9 +102,16 @@ def load_detector(name_or_dir: str | Path, profile: str = "balanced") -> Detecto
         document = read_document(folder)
         manifest = manifest_from_json(document)
         names = manifest.profile(profile).model_names
-        models = {name: Model(**read_archive(folder, document, name)) for name in names}
+        models = {
+            name: (Graph if name == Member("G", ONNX).name else Model)(**read_archive(folder, document, name))
+            for name in names
+        }
         check = read_archive(folder, document, _SELF_CHECK)
-        return Bundle(manifest, models, check["rows"], check["verdicts"]).detector(profile)
+        extras = read_extras(folder, drift.EXTRA)
+        detector = Bundle(manifest, models, check["rows"], check["verdicts"], extras).detector(profile)
+        if exemption.PART in document["parts"]:
+            return exemption.Exempting(detector, Model(**read_archive(folder, document, exemption.PART)))
+        return detector
 
 
 def read_manifest(name_or_dir: str | Path) -> Manifest:

@@ -31,6 +31,8 @@ class Detector(Protocol):
     kinds: tuple[str, ...]
     settings: Mapping[str, float]
     """Numbers of the profile that later stages read."""
+    usual: Array | None
+    """Histograms of the benign training rows, if the bundle has them."""
 
     def judge(self, rows: Array) -> Verdicts: ...
 

@@ -7,32 +7,51 @@ import numpy as np
 from ids_plugin.compiled import Array
 from ids_plugin.detect.cascade import Cascade
 from ids_plugin.detect.detector import Explanation, Verdicts
+from ids_plugin.detect.graph import Graph, GraphScorer
 from ids_plugin.detect.manifest import Manifest
-from ids_plugin.detect.model import Model, check_model
+from ids_plugin.detect.model import JUMP_SHIFT, LEAF, MAX_COLUMNS, NODE, TREE, Model, check_model
 from ids_plugin.detect.profile import FRACTIONS, KIND_MODEL, Profile
 from ids_plugin.detect.program import DONE, Step, assemble
 from ids_plugin.detect.scores import as_rows, trace_row
+from ids_plugin.errors import IdsError
 
 
 class CounterInspection:
     """A Detector for one profile. Raises ValueError for a model that is unsafe to run."""
 
-    def __init__(self, manifest: Manifest, profile: str, models: Mapping[str, Model]) -> None:
+    usual: Array | None = None
+
+    def __init__(self, manifest: Manifest, profile: str, models: Mapping[str, Model | Graph]) -> None:
         chosen = manifest.profile(profile)
         self.model, self.profile, self.schema = manifest.name, profile, manifest.schema
         self.columns, self.kinds, self.settings = manifest.columns, manifest.kinds, chosen.settings
-        for name in chosen.model_names:
-            check_model(models[name], len(self.columns), len(self.kinds) if name == KIND_MODEL else 2)
-        steps = _route(chosen, models)
+        # A graph's verdict joins the row as one more column, and a stump stands in for it in the kernel.
+        first = models[chosen.members[0].name]
+        self._graph = GraphScorer(first, self.columns) if isinstance(first, Graph) else None
+        width = len(self.columns) + isinstance(first, Graph)
+        if width > MAX_COLUMNS:
+            raise ValueError("too many columns")
+        arrays = {
+            name: _stump(width - 1) if isinstance(model := models[name], Graph) else model
+            for name in chosen.model_names
+        }
+        for name, each in arrays.items():
+            if each is models[name]:
+                check_model(each, len(self.columns), len(self.kinds) if name == KIND_MODEL else 2)
+        steps = _route(chosen, arrays)
         self._members = chosen.members
         self._exits = [(step.if_benign, step.if_attack) for step in steps]
         self._thresholds = [chosen.threshold(member) for member in self._members]
         self._program = assemble(steps)
         self._means = np.concatenate([step.model.means for step in steps], dtype=np.float32)
-        self._cascade = Cascade(self._program, len(self.columns))
+        self._cascade = Cascade(self._program, width)
 
     def judge(self, rows: Array) -> Verdicts:
-        return self._cascade.judge(as_rows(rows, len(self.columns)))
+        rows = as_rows(rows, len(self.columns))
+        if self._graph:
+            said = self._graph_scores(self._graph, rows) > self._thresholds[0]
+            rows = as_rows(np.column_stack([rows, said]), len(self.columns) + 1)
+        return self._cascade.judge(rows)
 
     def explain(self, row: Array) -> Explanation:
         row = as_rows(row[np.newaxis], len(self.columns))[0]
@@ -40,7 +59,10 @@ class CounterInspection:
         while number < len(self._members):
             if_benign, if_attack = self._exits[number]
             pushes = np.zeros(len(row))
-            score = trace_row(self._program, number, self._means, row, pushes)
+            if self._graph and number == 0:
+                score = float(self._graph_scores(self._graph, row[np.newaxis])[0])
+            else:
+                score = trace_row(self._program, number, self._means, row, pushes)
             attack = score > self._thresholds[number]
             verdict = "attack" if attack else "benign"
             votes.append({**self._members[number]._asdict(), "verdict": verdict, "score": score})
@@ -52,6 +74,21 @@ class CounterInspection:
         return Explanation(
             votes, [(self.columns[k], share) for k, share in zip(strongest, shares, strict=True)]
         )
+
+    def _graph_scores(self, graph: GraphScorer, rows: Array) -> Array:
+        try:
+            return graph(rows)
+        except ValueError as error:
+            raise IdsError(f"the first stage of {self.model!r} failed: {error}; replace it") from error
+
+
+def _stump(column: int) -> Model:
+    """Says "attack" when the column is 1."""
+    nodes = np.array([(0.5, 1 << JUMP_SHIFT | column), (0, 0), (0, 0)], NODE)
+    nodes["threshold"].view(np.uint32)[1:] = LEAF, LEAF | 1
+    return Model(
+        np.zeros(2), np.array(True), np.array([(0, 0, 1)], TREE), nodes, np.eye(2), np.zeros(3, "f2")
+    )
 
 
 def _route(profile: Profile, models: Mapping[str, Model]) -> list[Step]:

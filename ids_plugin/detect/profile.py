@@ -11,6 +11,7 @@ from ids_plugin.errors import UsageError
 
 TREE_LEARNERS = ("DT", "RF", "ET", "HGB")
 LEARNERS = (*TREE_LEARNERS, "LR")
+ONNX = "ONNX"  # a first stage that was fitted elsewhere
 ROLES = ("G", "EM", "EB")  # first stage, malicious-biased experts, benign-biased experts
 FRACTIONS = (0.1, 0.2, 0.3)
 KIND_MODEL = "kind"
@@ -45,10 +46,10 @@ class Profile:
 
     def __post_init__(self) -> None:
         first, *experts = learners = [part.strip() for part in self.detector.upper().split("-")]
-        if first not in LEARNERS or len(experts) not in (0, 2) or not set(experts) <= set(TREE_LEARNERS):
+        if first not in (*LEARNERS, ONNX) or len(experts) not in (0, 2) or set(experts) - set(TREE_LEARNERS):
             raise UsageError(
                 f"{self.detector!r} is not a detector; write G-EM-EB or G alone, such as DT-RF-HGB, "
-                f"from {', '.join(TREE_LEARNERS)}, with LR allowed as G"
+                f"from {', '.join(TREE_LEARNERS)}, with LR or ONNX allowed as G"
             )
         if not all(0 <= threshold <= 1 for threshold in self.thresholds):
             raise UsageError(f"thresholds are probabilities; give 0 to 1, not {tuple(self.thresholds)}")

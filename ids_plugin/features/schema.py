@@ -2,12 +2,13 @@
 
 import functools
 import pkgutil
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from ids_plugin.compiled import Array
 from ids_plugin.errors import UsageError
+from ids_plugin.features.encoding import Categories, Encoder
 from ids_plugin.flow.record import FOREVER, Cuts
 
 SCHEMAS = {"probe": "ids_plugin.features.probe.extractor:SCHEMA"}
@@ -51,10 +52,15 @@ class Schema:
     tick: int
     """A row's time may lie this far before its record's."""
     extractor: Callable[[ExtractorOptions], Extractor]
+    categories: Categories = field(default_factory=dict)
+    """For each column that is a category, the values that a row's number is an index into."""
 
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(self.columns)
+
+    def encoder(self, columns: Sequence[str]) -> Encoder:
+        return Encoder(columns, self.names, self.categories)
 
     def require(self, source: str, has: frozenset[str]) -> None:
         if missing := self.needs - has:

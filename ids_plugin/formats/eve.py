@@ -11,6 +11,7 @@ import orjson
 from ids_plugin.flow.address import to_address
 from ids_plugin.flow.record import ICMP, ICMPV6, SCTP, TCP, UDP
 from ids_plugin.formats.health import HealthEvent
+from ids_plugin.incidents import packed_row
 from ids_plugin.incidents.alert import Alert
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -72,6 +73,7 @@ def format_alert(alert: Alert, host: str) -> bytes:
             "profile": alert.profile,
             "votes": alert.votes,
             "samples": [_sample(flow) for flow in alert.samples],
+            "row": packed_row.pack(alert.row),
         },
     }
     return orjson.dumps(event)

@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ids_plugin.compiled import Array
+from ids_plugin.flow.address import to_address
 from ids_plugin.incidents.kinds import Kind
 
 State = Literal["open", "update", "close"]
@@ -51,3 +53,13 @@ class Alert:
     profile: str
     application: str
     subscriber: dict[str, Any] | None
+    row: Array
+    """The features of a recent flagged flow, from which `adapt` can learn if the alert was false."""
+
+    @property
+    def source(self) -> str:
+        return str(to_address(self.flow["src_hi"], self.flow["src_lo"]))
+
+    @property
+    def target(self) -> str:
+        return str(to_address(self.flow["dst_hi"], self.flow["dst_lo"]))

@@ -55,10 +55,10 @@ def story_of(tally: np.void, kind: Kind) -> Story:
 
 
 class Incident:
-    """`tally` is a view that compiled code keeps adding to. The verdict is that which opened the incident."""
+    """`tally` and `row` are views that compiled code keeps writing to. The votes are those at the opening."""
 
     def __init__(self, tally: np.void, kind: Kind, detector: Detector, row: Array) -> None:
-        self.tally, self.kind = tally, kind
+        self.tally, self.kind, self._row = tally, kind, row
         self.story = story_of(tally, kind)
         self.reported_at = self.reported_slices = self._sequence = 0
         seed = f"{kind.name} {tally['first']} {tally['samples'][0]['flow_id']}"
@@ -95,6 +95,7 @@ class Incident:
             profile=self._profile,
             application=context.applications[flow["application"]],
             subscriber=self._subscriber_of(flow, context),
+            row=self._row.copy(),
         )
 
     def _totals(self) -> Totals:

@@ -34,14 +34,16 @@ KINDS = {
     kind.name: kind
     for kind in [
         Kind("port_scan", "Port scan", 9_500_001, 3, False, _SCAN, "T1046",
-             ("synscan", "connectscan", "tcpconnectscan", "udpscan", "other")),
-        Kind("host_sweep", "Host sweep", 9_500_002, 3, False, _SCAN, "T1018"),
-        Kind("syn_flood", "SYN flood", 9_500_003, 1, True, _DOS, "T1499.001"),
-        Kind("udp_flood", "UDP flood", 9_500_004, 1, True, _DOS, "T1498.001"),
-        Kind("icmp_flood", "ICMP flood", 9_500_005, 2, True, _DOS, "T1498.001"),
+             ("synscan", "connectscan", "tcpconnectscan", "udpscan", "other", "reconnaissance", "probe",
+              "portsweep", "nmap", "satan", "saint", "mscan")),
+        Kind("host_sweep", "Host sweep", 9_500_002, 3, False, _SCAN, "T1018", ("ipsweep",)),
+        Kind("syn_flood", "SYN flood", 9_500_003, 1, True, _DOS, "T1499.001", ("neptune",)),
+        Kind("udp_flood", "UDP flood", 9_500_004, 1, True, _DOS, "T1498.001", ("udpstorm",)),
+        Kind("icmp_flood", "ICMP flood", 9_500_005, 2, True, _DOS, "T1498.001", ("smurf",)),
         Kind("http_flood", "HTTP flood", 9_500_006, 1, True, _DOS, "T1499.002"),
         Kind("slow_dos", "Slow denial of service", 9_500_007, 2, True, _DOS, "T1499.002", ("slowratedos",)),
-        Kind("brute_force", "Password guessing", 9_500_008, 2, False, _LOGIN, "T1110.001"),
+        Kind("brute_force", "Password guessing", 9_500_008, 2, False, _LOGIN, "T1110.001",
+             ("guesspasswd", "snmpguess")),
         Kind("amplification", "Reflection attack", 9_500_009, 1, True, _DOS, "T1498.002"),
         Kind("anomaly", "Anomalous traffic", 9_500_010, 3, False, _OTHER, None),
     ]

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from ids_plugin.compiled import Array
-from ids_plugin.flow.address import network_range
+from ids_plugin.flow.address import within
 from ids_plugin.incidents.kinds import kind_named
 
 SEVERITIES = {"high": 1, "medium": 2, "low": 3}
@@ -65,18 +65,10 @@ class Policy(BaseModel):
         too_mild = np.array([kind_named(name).severity > SEVERITIES[self.min_severity] for name in names])
         silenced: Array = too_mild.take(kinds, mode="clip")
         for rule in self.allow:
-            matches = _within(records, "src", rule.sources) & _within(records, "dst", rule.targets)
+            matches = within(records, "src", rule.sources) & within(records, "dst", rule.targets)
             if rule.ports:
                 matches &= np.isin(records["dst_port"], rule.ports)
             if rule.kinds:
                 matches &= np.isin(names, rule.kinds).take(kinds, mode="clip")
             silenced |= matches
         return silenced
-
-
-def _within(records: Array, side: str, networks: tuple[str, ...]) -> Array:
-    hi, lo = records[f"{side}_hi"], records[f"{side}_lo"]
-    within = np.full(len(records), not networks)
-    for first, last in map(network_range, networks):
-        within |= (hi >= first[0]) & (hi <= last[0]) & (lo >= first[1]) & (lo <= last[1])
-    return within

@@ -27,7 +27,11 @@ def reason(
     for outcome, count in (("refused", totals.refused), ("unanswered", totals.unanswered)):
         if flows and count * 2 > totals.flows:
             sentence += f", {count / totals.flows:.0%} {outcome}"
-    drivers = dict.fromkeys(_phrase(phrases[column], value) for column, value in evidence.items())
+    drivers = dict.fromkeys(
+        _phrase(phrases[column], value)
+        for column, value in evidence.items()
+        if value or "{" in phrases[column]
+    )
     sentence = sentence[0].upper() + sentence[1:]
     return f"{sentence}. Decisive: {'; '.join(list(drivers)[:_PHRASES])}." if drivers else f"{sentence}."
 
@@ -35,7 +39,7 @@ def reason(
 def _phrase(template: str, value: float) -> str:
     if "{}" in template:
         return template.format(_figure(value))
-    return template.format(value) if value or "{" in template else f"not {template}"
+    return template.format(value)
 
 
 def _figure(value: float) -> str:

@@ -51,7 +51,7 @@ class Tallies(NamedTuple):
     due: Array
     """When each tally next needs Python's attention."""
     evidence: Array
-    """The row that made each tally ready."""
+    """The last row that each tally had before it was opened, and later one of its latest."""
     state: Array
     key: Array
 
@@ -117,7 +117,7 @@ def add_rows(tallies: Tallies, rows: Rows, flags: Flags, start: int) -> int:
                 party = np.uint64(flow.session)
         slot = _tally_for(tallies, anchor, kind, now)
         tally = tallies.entries[slot]
-        tally.judged = now
+        new_moment, tally.judged = tally.judged != now, now
         _add_flow(tally, flow)
         _add_party(tally, party, flow)
         _sketch(tally.hosts, other)
@@ -129,6 +129,7 @@ def add_rows(tallies: Tallies, rows: Rows, flags: Flags, start: int) -> int:
             tally.stage = READY
             tallies.due[slot] = state.next_due = now
             state.kept += 1
+        if tally.stage == READY or (tally.stage == OPEN and new_moment):
             for column in range(rows.values.shape[1]):
                 tallies.evidence[slot, column] = rows.values[at, column]
     return len(rows.times)

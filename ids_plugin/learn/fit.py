@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,16 +11,18 @@ import numpy.typing as npt
 
 from ids_plugin.compiled import Array
 from ids_plugin.detect.bundle import Bundle
+from ids_plugin.detect.graph import Graph, GraphScorer
 from ids_plugin.detect.manifest import Manifest
 from ids_plugin.detect.model import MAX_COLUMNS, MAX_KINDS, Model
-from ids_plugin.detect.profile import KIND_MODEL, Member
+from ids_plugin.detect.profile import KIND_MODEL, ONNX, Member
 from ids_plugin.detect.scores import as_rows, score_rows
 from ids_plugin.errors import IdsError, UsageError
+from ids_plugin.incidents.kinds import BENIGN as BENIGN
 from ids_plugin.learn.export import export
 from ids_plugin.learn.learners import SEED, Recipe, finite, fit_learner
 
-BENIGN = "benign"
 _CHECK_ROWS = 48
+_TRIAL_ROWS = 2000
 
 
 class ModelPool:
@@ -49,6 +51,26 @@ class ModelPool:
         self._shuffled = [random.permutation(np.flatnonzero(self._attack == side)) for side in (False, True)]
         self._check_rows = self._pick_check_rows(random)
         self._models: dict[Member, Model] = {}
+        self._adopted: tuple[Graph, GraphScorer] | None = None
+
+    def adopt(self, graph: Graph, columns: Sequence[str]) -> None:
+        """Take a classifier that was fitted elsewhere as the first stage ONNX. It is never refitted."""
+        sample = np.concatenate([side[:_TRIAL_ROWS] for side in self._shuffled])
+        try:
+            scorer = GraphScorer(graph, columns)
+            scorer(self._check_rows)
+            scores, attack = scorer(self._rows[sample]), self._attack[sample]
+        except ValueError as error:
+            raise UsageError(
+                f"the ONNX file cannot be the first stage: {error}; "
+                "name its inputs with --first-stage-columns, or export it again"
+            ) from error
+        if scores[attack].mean() < scores[~attack].mean():
+            raise UsageError(
+                "the ONNX first stage scores benign rows above attacks; "
+                "check the order of its columns, and that benign is its first class"
+            )
+        self._adopted = graph, scorer
 
     def curriculum(self, role: str, fraction: float) -> Array:
         """The training rows of a role, as indices: all of its own class and a fraction of the other."""
@@ -71,17 +93,27 @@ class ModelPool:
             self._models[member] = model
         return self._models[member]
 
+    def part(self, member: Member) -> Model | Graph:
+        """What a bundle stores for a member."""
+        return self._first_stage()[0] if member.learner == ONNX else self.model(member)
+
+    def scores(self, member: Member, rows: Array) -> Array:
+        rows = as_rows(rows, self._rows.shape[1])
+        return (
+            self._first_stage()[1](rows) if member.learner == ONNX else score_rows(self.model(member), rows)
+        )
+
     def scorer(self, rows: Array) -> Callable[[Member], Array]:
         """Each member's probabilities on `rows`, computed once. Pass it to `Profile.decide`."""
         rows = as_rows(rows, self._rows.shape[1])
-        return functools.cache(lambda member: score_rows(self.model(member), rows))
+        return functools.cache(lambda member: self.scores(member, rows))
 
     def bundle(self, manifest: Manifest, extras: Mapping[str, Array] | None = None) -> Bundle:
         """The models that the manifest's profiles need. Its kinds and recipe are filled in."""
         if len(manifest.columns) != self._rows.shape[1]:
             raise ValueError("the manifest's columns are not those of the training rows")
         profiles = [manifest.profiles[name] for name in sorted(manifest.profiles)]
-        models = {member.name: self.model(member) for profile in profiles for member in profile.members}
+        models = {member.name: self.part(member) for profile in profiles for member in profile.members}
         models[KIND_MODEL], kinds = self._kind_step
         scores = self.scorer(self._check_rows)
         decisions = (profile.decide(scores) for profile in profiles)
@@ -90,6 +122,11 @@ class ModelPool:
             manifest, columns=tuple(manifest.columns), kinds=self.kinds, recipe=asdict(self.recipe)
         )
         return Bundle(manifest, models, self._check_rows, verdicts, extras or {})
+
+    def _first_stage(self) -> tuple[Graph, GraphScorer]:
+        if not self._adopted:
+            raise UsageError("a detector that begins with ONNX needs the file; give --first-stage")
+        return self._adopted
 
     @functools.cached_property
     def _kind_step(self) -> tuple[Model, Array]:

@@ -1,0 +1,103 @@
+"""Fit one detector on every row, and describe the result on its card."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ids_plugin.detect.bundle import Bundle
+from ids_plugin.detect.graph import Graph
+from ids_plugin.detect.manifest import Manifest
+from ids_plugin.detect.profile import ONNX, Member, Profile
+from ids_plugin.errors import UsageError
+from ids_plugin.learn.datasets import DATASETS
+from ids_plugin.learn.fit import ModelPool
+from ids_plugin.learn.learners import Recipe
+from ids_plugin.learn.sources import Data
+from ids_plugin.learn.table import Table
+
+_FOREST = {"n_estimators": 24, "max_depth": 10, "min_samples_leaf": 3}
+COMPACT = Recipe(
+    {
+        "DT": {"max_depth": 14, "min_samples_leaf": 3},
+        "RF": _FOREST,
+        "ET": _FOREST,
+        "HGB": {"max_iter": 60, "max_depth": 6, "learning_rate": 0.15, "l2_regularization": 1.0},
+    },
+    kind_parameters={"max_depth": 14},
+)
+_FEW_ROWS = 100
+_log = logging.getLogger(__name__)
+
+
+def recipe_for(schema: str, changes: Iterable[str] = ()) -> Recipe:
+    """The paper's settings for a dataset and compact ones otherwise, with changes like RF.max_depth=8."""
+    base = Recipe() if schema in DATASETS else COMPACT
+    parameters = {learner: dict(values) for learner, values in base.parameters.items()}
+    for change in changes:
+        target, _, text = change.partition("=")
+        learner, _, name = target.partition(".")
+        parameters.setdefault(learner.upper(), {})[name] = _value(text)
+        if not name or not text:
+            raise UsageError(f"{change!r} is not a setting; write it like RF.n_estimators=50")
+    return replace(base, parameters=parameters)
+
+
+def _value(text: str) -> Any:
+    for number in (int, float):
+        try:
+            return number(text)
+        except ValueError:
+            continue
+    return {"none": None, "true": True, "false": False}.get(text.lower(), text)
+
+
+def read_graph(path: Path, columns: str = "") -> Graph:
+    """`columns` are separated by commas."""
+    names = [name.strip() for name in columns.split(",") if name.strip()]
+    return Graph(np.frombuffer(path.read_bytes(), np.uint8), np.array(names, str))
+
+
+def pool_for(table: Table, recipe: Recipe, graph: Graph | None = None) -> tuple[ModelPool, tuple[str, ...]]:
+    """A pool on these rows, and its columns, whose encoding is fitted on the same rows."""
+    columns = table.model_columns()
+    pool = ModelPool(table.encoded(columns), table.kinds, table.weights, recipe)
+    if graph:
+        pool.adopt(graph, columns)
+    return pool, columns
+
+
+def fit_all(pool: ModelPool, members: list[Member]) -> None:
+    for number, member in enumerate(members, 1):
+        if member.learner != ONNX:
+            _log.info("Fitting %s (%d of %d)", member.name, number, len(members))
+        pool.part(member)
+
+
+def train(name: str, data: Data, profile: Profile, recipe: Recipe, graph: Graph | None = None) -> Bundle:
+    pool, columns = pool_for(data.table, recipe, graph)
+    fit_all(pool, profile.members)
+    summary = f"{profile.detector}, fitted on {len(data.table.types):,} {data.schema} rows."
+    scores = {"Held-out rows": "None: every row was used for fitting. Score other data with `evaluate`."}
+    return pool.bundle(
+        Manifest(name, data.schema, columns, {"balanced": profile}, card_for(data, summary, scores))
+    )
+
+
+def card_for(data: Data, summary: str, scores: Mapping[str, Any]) -> dict[str, Any]:
+    table, spots = data.table, []
+    if dataset := DATASETS.get(data.schema):
+        if unmapped := [name for name in table.features if name not in dataset.features(mapped_only=True)]:
+            spots.append(f"It scores tables only: packets do not give {', '.join(map(str, unmapped))}.")
+        if set(table.features) - set(dataset.features()):
+            spots.append("It uses leaking columns, so its scores say little about any other traffic.")
+        if (table.origins == "").all():
+            spots.append(f"It has seen only {dataset.title}'s testbed, and will err far more on a real link.")
+    kinds, counts = np.unique(table.kinds[table.attack], return_counts=True)
+    spots.append(f"It has seen no attacks but these: {', '.join(kinds)}.")
+    if rare := kinds[counts < _FEW_ROWS].tolist():
+        spots.append(f"It has seen fewer than {_FEW_ROWS} rows of: {', '.join(rare)}.")
+    return {"summary": summary, "data": list(data.credits), "scores": dict(scores), "blind_spots": spots}

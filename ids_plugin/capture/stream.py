@@ -15,9 +15,9 @@ import numpy as np
 from ids_plugin.compiled import Array
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 _CHUNK = 1 << 21
 

@@ -12,8 +12,8 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
-import zstandard
 
+from ids_plugin.capture.stream import zstd
 from ids_plugin.errors import IdsError
 from ids_plugin.subscribers.snapshot import Snapshot, merge, take
 from ids_plugin.subscribers.table import CLAIM, LEDGER, SESSION, Table
@@ -70,9 +70,9 @@ class Journal:
         self.damaged = at != len(content)
         for parts in reversed(found):
             try:
-                plain = [zstandard.decompress(part) for part in parts]
+                plain = [zstd.decompress(part) for part in parts]
                 snapshot = Snapshot(*map(np.frombuffer, plain, _DTYPES))
-            except (zstandard.ZstdError, ValueError):
+            except (zstd.ZstdError, ValueError):
                 self.damaged = True
                 return  # what is older may have been overruled by the lost snapshot
             self._appended += len(snapshot.slots) + _SNAPSHOT_COST
@@ -132,8 +132,8 @@ class Journal:
 
 
 def _packed(snapshot: Snapshot) -> bytes:
-    compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
-    parts = [compressor.compress(array.view(np.uint8).data) for array in snapshot]
+    options = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
+    parts = [zstd.compress(array.view(np.uint8).data, options=options) for array in snapshot]
     return _SIZES.pack(*map(len, parts)) + b"".join(parts)
 
 

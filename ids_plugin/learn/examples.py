@@ -46,11 +46,15 @@ def teachable(examples: Examples, schema: Schema) -> Examples:
     return examples.where(examples.labels != UNLABELLED)
 
 
+def digests(values: Array) -> Array:
+    """A number for each row, which only equal rows share."""
+    factors = np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64) | np.uint64(1)
+    return np.asarray(np.ascontiguousarray(values).view(np.uint32).astype(np.uint64) @ factors)
+
+
 def distinct_rows(values: Array) -> Array:
     """The index of each distinct row's first occurrence, in order."""
-    factors = np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64) | np.uint64(1)
-    digests = np.ascontiguousarray(values).view(np.uint32).astype(np.uint64) @ factors
-    return np.sort(np.unique(digests, return_index=True)[1])
+    return np.sort(np.unique(digests(values), return_index=True)[1])
 
 
 def thinned(examples: Examples, most: int, random: np.random.Generator) -> Examples:

@@ -65,6 +65,9 @@ _FITTING = [
         metavar="LEARNER.NAME=VALUE",
         help="A scikit-learn parameter, such as RF.n_estimators=50. It can be repeated.",
     ),
+    click.option(
+        "--no-attack-rows", is_flag=True, help="Keep no sample of attack rows in the bundle. adapt needs one."
+    ),
     click.option("--first-stage", type=_FILE, help="Your own classifier in ONNX, as the first stage ONNX."),
     click.option(
         "--first-stage-columns",
@@ -90,7 +93,9 @@ def _gather(flags: dict[str, Any]) -> "Data":
         flags["relabel_floods"],
         flags["rows_per_capture"],
     )
-    return gather(flags["paths"], flags["schema"].lower(), selection)
+    return gather(flags["paths"], flags["schema"].lower(), selection)._replace(
+        keepable=not flags["no_attack_rows"]
+    )
 
 
 def _graph(flags: dict[str, Any]) -> "Graph | None":

@@ -12,7 +12,7 @@ from ids_plugin.detect.manifest import Manifest
 from ids_plugin.detect.model import JUMP_SHIFT, LEAF, MAX_COLUMNS, NODE, TREE, Model, check_model
 from ids_plugin.detect.profile import FRACTIONS, KIND_MODEL, Profile
 from ids_plugin.detect.program import DONE, Step, assemble
-from ids_plugin.detect.scores import as_rows, trace_row
+from ids_plugin.detect.scores import as_rows, score_stage, trace_row
 from ids_plugin.errors import IdsError
 
 
@@ -52,6 +52,17 @@ class CounterInspection:
             said = self._graph_scores(self._graph, rows) > self._thresholds[0]
             rows = as_rows(np.column_stack([rows, said]), len(self.columns) + 1)
         return self._cascade.judge(rows)
+
+    def scores(self, rows: Array) -> Array:
+        """Ranks rows by verdict, then by the mean probability of all members. Attacks are above 0.5."""
+        rows = as_rows(rows, len(self.columns))
+        probabilities = (
+            self._graph_scores(self._graph, rows)
+            if self._graph and number == 0
+            else score_stage(self._program, number, rows)
+            for number in range(len(self._members))
+        )
+        return np.asarray(self.judge(rows).attack + sum(probabilities) / len(self._members)) / 2
 
     def explain(self, row: Array) -> Explanation:
         row = as_rows(row[np.newaxis], len(self.columns))[0]

@@ -30,20 +30,26 @@ def as_rows(rows: Array, columns: int) -> Array:
 
 def score_rows(model: Model, rows: Array) -> Array:
     """A binary model's probability of attack for each row. `rows` come from `as_rows`."""
-    program = assemble([Step(model)])
+    return score_stage(assemble([Step(model)]), 0, rows)
+
+
+def score_stage(program: Program, number: int, rows: Array) -> Array:
+    """The same for one stage of a program. Every tree is counted, even once a vote is decided."""
+    program = program._replace(trees=program.trees.copy())
+    program.trees["benign_below"], program.trees["attack_above"] = -np.inf, np.inf
     space, scores = workspace(program), np.empty(len(rows))
     space.chosen[:] = np.arange(BLOCK) * rows.shape[1]
     for start in range(0, len(rows), BLOCK):
         block = rows[start : start + BLOCK]
-        add_up(program, 0, block.ravel(), space, len(block))
-        _probabilities(program, space, scores[start : start + BLOCK])
+        add_up(program, number, block.ravel(), space, len(block))
+        _probabilities(program, number, space, scores[start : start + BLOCK])
     return scores
 
 
 @kernel
-def _probabilities(program: Program, space: Workspace, scores: Array) -> None:
+def _probabilities(program: Program, number: int, space: Workspace, scores: Array) -> None:
     for i in range(len(scores)):
-        scores[i] = probability(program.stages[0], space.totals[0, i], space.totals[1, i])
+        scores[i] = probability(program.stages[number], space.totals[0, i], space.totals[1, i])
 
 
 @kernel

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ids_plugin.features.datasets import kdd, nidd, unsw
 from ids_plugin.features.datasets.declaration import CATEGORY, LABEL, LEAKING, Declaration
+from ids_plugin.incidents.kinds import name_for
 from ids_plugin.learn.sheet import Layout
 
 _KDD_FAMILIES = {
@@ -16,6 +17,7 @@ _KDD_FAMILIES = {
 }
 FAMILIES = {name: family for family, names in _KDD_FAMILIES.items() for name in names.split()}
 """NSL-KDD's attacks. In the other datasets a type is its own family."""
+_FAMILY_OF_KIND = {name_for(name): family for name, family in FAMILIES.items()}
 
 _ROW_NUMBERS = ("", "id")
 _UNSW_RAW = (
@@ -63,6 +65,12 @@ class Dataset:
         texts = [*self.categories, *filter(None, [self.type_column, self.label_column])]
         numbers = [name for name in self.features(leaking=True) if name not in texts]
         return Layout(numbers, texts, [_names(self.declaration), self.other_order], self.aliases)
+
+
+def family_of(label: str, schema: str) -> str:
+    """Puts a row's type and a detector's kind on one scale: NSL-KDD's four families, or else the kinds."""
+    kind = name_for(label)
+    return _FAMILY_OF_KIND.get(kind, kind) if schema == "nsl-kdd" else kind
 
 
 def _names(declaration: Declaration) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ _SCORES |= {"f1": "F1", "mcc": "MCC"}
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     values = list(rows)
-    lines = [list(headings), *([_cell(value) for value in row] for row in values)]
+    lines = [[_cell(value) for value in row] for row in (headings, *values)]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     pads = [str.ljust if isinstance(value, str) else str.rjust for value in (values or [headings])[0]]
     lines.insert(1, ["-" * width for width in widths])
@@ -33,10 +33,11 @@ def _cell(value: object) -> str:
 def evaluation_text(result: Mapping[str, Any]) -> str:
     keys = {"tp": "TP", "tn": "TN", **_SCORES}
     attacks, benign = result["tp"] + result["fn"], result["fp"] + result["tn"]
-    turned = result["overturned"]
+    turned, confusion = result["overturned"], result["confusion"]
+    area = "" if result["roc_auc"] is None else f" ROC-AUC is {result['roc_auc']:.4f}."
     parts = [
         f"{result['model']} ({result['profile']}) on {attacks:,} attack and {benign:,} benign rows. "
-        f"It flags {result['false_alarm_rate']:.2%} of the benign ones.",
+        f"It flags {result['false_alarm_rate']:.2%} of the benign ones.{area}",
         table(
             ["Verdict", *keys.values()],
             [["Final", *map(result.get, keys)], ["First stage", *map(result["first_stage"].get, keys)]],
@@ -49,20 +50,25 @@ def evaluation_text(result: Mapping[str, Any]) -> str:
             ["Attack type", "Rows", "Found", "Recall"],
             ([name, *line.values()] for name, line in result["by_type"].items()),
         ),
+        table(
+            ["Family, and named as", *next(iter(confusion.values()), ())],
+            ([name, *line.values()] for name, line in confusion.items()),
+        ),
     ]
     return "\n\n".join(parts + (_captures_text(result["captures"]) if "captures" in result else []))
 
 
 def _captures_text(captures: Mapping[str, Any]) -> list[str]:
-    notable = [line for line in captures["each"] if line["kind"] != BENIGN or line["incidents"]]
+    notable = [
+        line | {"file": Path(line["file"]).name, "raised_as": ", ".join(line["raised_as"])}
+        for line in captures["each"]
+        if line["kind"] != BENIGN or line["incidents"]
+    ]
+    keys = ("file", "kind", "found", "raised_as", "incidents", "false_incidents")
     return [
         table(
             ["Capture", "Holds", "Found", "Raised as", "Incidents", "False"],
-            (
-                [Path(line["file"]).name, line["kind"], line["found"], ", ".join(line["raised_as"])]
-                + [line["incidents"], line["false_incidents"]]
-                for line in notable
-            ),
+            ([line[key] for key in keys] for line in notable),
         ),
         f"Replay found {captures['found']} of {captures['attack_captures']} attack captures on the right "
         f"hosts, {captures['named']} under the right kind. {captures['benign_captures_alarmed']} of "
@@ -83,7 +89,7 @@ def sweep_text(report: Mapping[str, Any]) -> str:
     )
     return "\n\n".join(
         [
-            f"On {rows['attack']:,} attack and {rows['benign']:,} benign validation rows, at thresholds of 0.5:",
+            f"On {rows['attack']:,} attack and {rows['benign']:,} benign validation rows, thresholds 0.5:",
             table(["Detector", *headings], detectors),
             "Profiles, with thresholds chosen on the same rows:",
             table(["Profile", "Detector", "Thresholds", *headings], profiles),

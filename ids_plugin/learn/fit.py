@@ -1,9 +1,10 @@
 """A pool of models fitted on one training set, from which profiles are made."""
 
 import functools
+import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,46 @@ from ids_plugin.learn.learners import SEED, Recipe, finite, fit_learner
 
 _CHECK_ROWS = 48
 _TRIAL_ROWS = 2000
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Called with a member, it fits and exports its model. It can be pickled, to run elsewhere."""
+
+    rows: Array
+    attack: Array
+    weights: Array | None
+    recipe: Recipe
+    shuffled: Sequence[Array]
+    """The benign and the attack rows' indices, in the order that the curriculum takes them."""
+    check_rows: Array
+
+    def __call__(self, member: Member) -> Model:
+        chosen = self.curriculum(member.role, member.fraction)
+        parameters = self.recipe.parameters.get(member.learner, {})
+        estimator = self.estimator(member.learner, parameters, chosen, self.attack[chosen])
+        model = export(estimator)
+        with np.errstate(over="ignore", invalid="ignore"):
+            expected = estimator.predict_proba(self.check_rows)[:, 1]
+        # Rows that came from another process may be read-only, which the kernels are not compiled for.
+        if not np.allclose(score_rows(model, self.check_rows.copy()), expected, rtol=0, atol=1e-9):
+            raise IdsError(f"this scikit-learn's {member.learner} cannot be exported; install an older one")
+        return model
+
+    def curriculum(self, role: str, fraction: float) -> Array:
+        benign, attack = self.shuffled
+        own, other = (attack, benign) if role == "EM" else (benign, attack)
+        return np.sort(np.concatenate([own, other[: math.ceil(round(fraction * len(other), 6))]]))
+
+    def estimator(self, learner: str, parameters: Mapping[str, Any], chosen: Array, classes: Array) -> Any:
+        rows = self.rows if len(chosen) == len(self.rows) else self.rows[chosen]
+        weights = None if self.weights is None else self.weights[chosen]
+        return fit_learner(learner, parameters, rows, classes.astype(np.int64), weights)
+
+
+Spread = Callable[[Fitter, Sequence[Member]], Iterable[Model]]
+"""Like `map`, which is the default: the members' models, in their order."""
 
 
 class ModelPool:
@@ -36,7 +77,7 @@ class ModelPool:
     ) -> None:
         self.recipe = recipe or Recipe()
         self._rows = as_rows(rows, rows.shape[-1])
-        self._weights = None if weights is None else np.asarray(weights, np.float64)
+        weights = None if weights is None else np.asarray(weights, np.float64)
         names = np.asarray(labels, dtype=str)
         if len(names) != len(rows) or (weights is not None and len(weights) != len(rows)):
             raise ValueError("rows, labels and weights differ in number")
@@ -50,6 +91,9 @@ class ModelPool:
         random = np.random.RandomState(SEED)  # the one NumPy generator whose stream never changes
         self._shuffled = [random.permutation(np.flatnonzero(self._attack == side)) for side in (False, True)]
         self._check_rows = self._pick_check_rows(random)
+        self._fitter = Fitter(
+            self._rows, self._attack, weights, self.recipe, self._shuffled, self._check_rows
+        )
         self._models: dict[Member, Model] = {}
         self._adopted: tuple[Graph, GraphScorer] | None = None
 
@@ -74,23 +118,20 @@ class ModelPool:
 
     def curriculum(self, role: str, fraction: float) -> Array:
         """The training rows of a role, as indices: all of its own class and a fraction of the other."""
-        benign, attack = self._shuffled
-        own, other = (attack, benign) if role == "EM" else (benign, attack)
-        return np.sort(np.concatenate([own, other[: math.ceil(round(fraction * len(other), 6))]]))
+        return self._fitter.curriculum(role, fraction)
+
+    def fit(self, members: Iterable[Member], spread: Spread = map) -> None:
+        """Fit those that are still missing, in one call of `spread`."""
+        missing = [
+            each for each in dict.fromkeys(members) if each not in self._models and each.learner != ONNX
+        ]
+        for number, fitted in enumerate(zip(missing, spread(self._fitter, missing), strict=True), 1):
+            member, self._models[member] = fitted
+            _log.info("Fitted %s (%d of %d)", member.name, number, len(missing))
 
     def model(self, member: Member) -> Model:
         if member not in self._models:
-            chosen = self.curriculum(member.role, member.fraction)
-            parameters = self.recipe.parameters.get(member.learner, {})
-            estimator = self._fit(member.learner, parameters, chosen, self._attack[chosen])
-            model = export(estimator)
-            with np.errstate(over="ignore", invalid="ignore"):
-                expected = estimator.predict_proba(self._check_rows)[:, 1]
-            if not np.allclose(score_rows(model, self._check_rows), expected, rtol=0, atol=1e-9):
-                raise IdsError(
-                    f"this scikit-learn's {member.learner} cannot be exported; install an older one"
-                )
-            self._models[member] = model
+            self._models[member] = self._fitter(member)
         return self._models[member]
 
     def part(self, member: Member) -> Model | Graph:
@@ -134,18 +175,21 @@ class ModelPool:
         if len(self.kinds) == 1:
             return Model(np.zeros(1), np.array(False)), np.zeros(len(self._check_rows), np.uint8)
         recipe, chosen = self.recipe, np.flatnonzero(self._attack)
-        estimator = self._fit(recipe.kind_learner, recipe.kind_parameters, chosen, self._kind_of_attack)
+        estimator = self._fitter.estimator(
+            recipe.kind_learner, recipe.kind_parameters, chosen, self._kind_of_attack
+        )
         with np.errstate(over="ignore", invalid="ignore"):
             return export(estimator), estimator.predict(self._check_rows)
 
-    def _fit(self, learner: str, parameters: Mapping[str, Any], chosen: Array, classes: Array) -> Any:
-        rows = self._rows if len(chosen) == len(self._rows) else self._rows[chosen]
-        weights = None if self._weights is None else self._weights[chosen]
-        return fit_learner(learner, parameters, rows, classes.astype(np.int64), weights)
-
     def _pick_check_rows(self, random: np.random.RandomState) -> Array:
-        """Rows of each class, and blends of the two with gaps, on which the models are less sure."""
-        benign, attack = (self._rows[np.resize(side, _CHECK_ROWS)] for side in self._shuffled)
+        """Rows like each class, and blends of the two with gaps, on which the models are less sure.
+
+        Each cell comes from another training row, since a bundle may go where the data must not.
+        """
+        columns = np.arange(self._rows.shape[1])
+        benign, attack = (
+            self._rows[random.choice(side, (_CHECK_ROWS, len(columns))), columns] for side in self._shuffled
+        )
         draw = random.random_sample(benign.shape)
         blends = np.where(draw < 0.05, np.float32(np.nan), np.where(draw < 0.5, benign, attack))
         return finite(np.concatenate([benign, attack, blends]))

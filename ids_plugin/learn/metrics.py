@@ -36,5 +36,12 @@ def from_counts(tp: int, fp: int, tn: int, fn: int) -> Metrics:
     return Metrics(tp, fp, tn, fn, accuracy, precision, recall, f1, mcc)
 
 
+def roc_auc(truth: npt.ArrayLike, scores: npt.ArrayLike) -> float | None:
+    """None unless there are rows of both classes."""
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(truth, scores)) if len(np.unique(truth)) == 2 else None
+
+
 def _ratio(part: float, whole: float) -> float:
     return part / whole if whole else 0.0

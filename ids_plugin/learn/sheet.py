@@ -117,9 +117,8 @@ def _find_start(path: Path, layout: Layout) -> _Start | None:
             filled = [cell.strip() for cell in cells if cell.strip()]
             if len(filled) in orders and filled == [*map(str, range(len(filled)))]:  # as pandas numbers them
                 names = [orders[len(filled)][int(cell)] if cell.strip() else "" for cell in cells]
-            spare = [""] * (max(map(len, lines[number:])) > len(cells) and not lines[-1][-1:] != [""])
             if len(set(names) - {""}) > max(2, len(filled) / 3):
-                return _Start(separator, number + 1, names + spare)
+                return _Start(separator, number + 1, names)
             width = len(cells) - next(
                 (k for k, cell in enumerate(reversed(cells)) if cell.strip()), len(cells)
             )

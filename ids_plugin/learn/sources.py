@@ -42,6 +42,12 @@ class Data(NamedTuple):
     table: Table
     credits: Sequence[dict[str, str]] = ()
     """The "name" and "terms" of each source, for the card."""
+    keepable: Array | bool = True
+    """Which rows a bundle may keep as its sample of attacks. Leave out what is not yours to pass on."""
+
+
+def distinct_files(paths: Sequence[Path]) -> list[Path]:
+    return list({path.resolve(): path for path in paths}.values())
 
 
 def is_manifest(path: Path) -> bool:
@@ -75,6 +81,7 @@ def dataset_rows(path: Path, schema: str, names: Sequence[str], *, relabel: bool
 def gather(paths: Sequence[Path], schema: str, selection: Selection) -> Data:
     if schema not in (known := [*dict.fromkeys([*SCHEMAS, *DATASETS])]):
         raise UsageError(f"unknown schema {schema!r}; {suggestion(schema, known)}")
+    paths = distinct_files(paths)
     manifests = {path: read_captures(path) for path in paths if is_manifest(path)}
     mapped_only = selection.mapped_only or bool(manifests)
     if selection.leaking and mapped_only:
@@ -84,7 +91,7 @@ def gather(paths: Sequence[Path], schema: str, selection: Selection) -> Data:
     dataset = DATASETS.get(schema)
     names = dataset.features(leaking=selection.leaking, mapped_only=mapped_only) if dataset else None
     tables, credits = [], []
-    for path in sorted(dict.fromkeys(paths), key=manifests.__contains__):  # what fails fast goes first
+    for path in sorted(paths, key=manifests.__contains__):  # what fails fast goes first
         if path in manifests:
             table = capture_rows(manifests[path], load_schema(schema), selection.rows_per_capture)
             tables.append(table.narrowed(names, "the packet mapper") if names else table)

@@ -17,11 +17,12 @@ from ids_plugin.detect.manifest import Manifest
 from ids_plugin.detect.profile import ONNX, ROLES, TREE_LEARNERS, Member, Profile
 from ids_plugin.errors import UsageError
 from ids_plugin.learn.choose import Field, Wishes, pareto_front
+from ids_plugin.learn.fit import Spread
 from ids_plugin.learn.learners import SEED, Recipe
 from ids_plugin.learn.metrics import from_counts
 from ids_plugin.learn.sources import Data
 from ids_plugin.learn.table import Table
-from ids_plugin.learn.train import card_for, fit_all, pool_for
+from ids_plugin.learn.train import card_for, extras_for, pool_for
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ class Plan:
     graph: Graph | None = None
     """One more first stage, which takes LR's place in `weak-filter`."""
     validation_share: float = 0.2
+    spread: Spread = map
 
     def __post_init__(self) -> None:
         if unknown := set(self.learners) - set(TREE_LEARNERS):
@@ -89,7 +91,7 @@ class Sweep:
         members = list(dict.fromkeys(member for profile in profiles for member in profile.members))
 
         fitting_began = time.process_time()
-        fit_all(self.pool, members)
+        self.pool.fit(members, plan.spread)
         self.fitting_seconds = time.process_time() - fitting_began
 
         _log.info("Scoring %d detectors on %s rows", len(detectors), f"{validation.sum():,}")
@@ -136,7 +138,8 @@ class Sweep:
             },
         )
         profiles = {profile: self.field.profile(point) for profile, point in picked.items()}
-        return self.pool.bundle(Manifest(name, self._data.schema, self.columns, profiles, card))
+        manifest = Manifest(name, self._data.schema, self.columns, profiles, card)
+        return self.pool.bundle(manifest, extras_for(self._data, self.columns))
 
     def _score(self, members: Sequence[Member]) -> tuple[dict[Member, Array], dict[Member, float]]:
         """Each member's scores, and its microseconds a row."""

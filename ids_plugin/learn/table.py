@@ -50,7 +50,7 @@ class Table:
             self.types, lambda name: name_for(name if name_for(name) in KINDS else FAMILIES.get(name, name))
         )
 
-    def where(self, which: Array) -> "Table":
+    def where(self, which: Array | slice) -> "Table":
         weights = None if self.weights is None else self.weights[which]
         return Table(self.features.iloc[which], self.types[which], self.origins[which], weights)
 

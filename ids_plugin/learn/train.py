@@ -1,21 +1,23 @@
 """Fit one detector on every row, and describe the result on its card."""
 
-import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ids_plugin.compiled import Array
+from ids_plugin.detect import drift
 from ids_plugin.detect.bundle import Bundle
 from ids_plugin.detect.graph import Graph
 from ids_plugin.detect.manifest import Manifest
-from ids_plugin.detect.profile import ONNX, Member, Profile
+from ids_plugin.detect.profile import Profile
 from ids_plugin.errors import UsageError
+from ids_plugin.learn.adapt import ATTACK_ROWS
 from ids_plugin.learn.datasets import DATASETS
 from ids_plugin.learn.fit import ModelPool
-from ids_plugin.learn.learners import Recipe
+from ids_plugin.learn.learners import SEED, Recipe
 from ids_plugin.learn.sources import Data
 from ids_plugin.learn.table import Table
 
@@ -30,7 +32,7 @@ COMPACT = Recipe(
     kind_parameters={"max_depth": 14},
 )
 _FEW_ROWS = 100
-_log = logging.getLogger(__name__)
+_ATTACK_ROWS, _USUAL_ROWS = 12_000, 50_000
 
 
 def recipe_for(schema: str, changes: Iterable[str] = ()) -> Recipe:
@@ -70,21 +72,28 @@ def pool_for(table: Table, recipe: Recipe, graph: Graph | None = None) -> tuple[
     return pool, columns
 
 
-def fit_all(pool: ModelPool, members: list[Member]) -> None:
-    for number, member in enumerate(members, 1):
-        if member.learner != ONNX:
-            _log.info("Fitting %s (%d of %d)", member.name, number, len(members))
-        pool.part(member)
-
-
 def train(name: str, data: Data, profile: Profile, recipe: Recipe, graph: Graph | None = None) -> Bundle:
     pool, columns = pool_for(data.table, recipe, graph)
-    fit_all(pool, profile.members)
+    pool.fit(profile.members)
     summary = f"{profile.detector}, fitted on {len(data.table.types):,} {data.schema} rows."
     scores = {"Held-out rows": "None: every row was used for fitting. Score other data with `evaluate`."}
-    return pool.bundle(
-        Manifest(name, data.schema, columns, {"balanced": profile}, card_for(data, summary, scores))
-    )
+    manifest = Manifest(name, data.schema, columns, {"balanced": profile}, card_for(data, summary, scores))
+    return pool.bundle(manifest, extras_for(data, columns))
+
+
+def extras_for(data: Data, columns: Sequence[str]) -> dict[str, Array]:
+    """For `adapt`, a sample of each kind of attack. For the drift measure, the benign rows' shape."""
+    table, random = data.table, np.random.RandomState(SEED)
+
+    def sample(which: Array, most: int) -> Array:
+        return np.sort(random.permutation(np.flatnonzero(which))[:most])
+
+    extras = {drift.EXTRA: drift.histograms(table.where(sample(~table.attack, _USUAL_ROWS)).encoded(columns))}
+    keepable, kinds = table.attack & data.keepable, table.kinds
+    if names := np.unique(kinds[keepable]).tolist():
+        kept = [sample(keepable & (kinds == name), _ATTACK_ROWS // len(names)) for name in names]
+        extras[ATTACK_ROWS] = table.where(np.sort(np.concatenate(kept))).encoded(columns)
+    return extras
 
 
 def card_for(data: Data, summary: str, scores: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,13 +6,13 @@ import sys
 
 import click
 
-from ids_plugin.cli import bundles, captures, daemon, models
+from ids_plugin.cli import bundles, captures, daemon, models, report
 from ids_plugin.errors import IdsError
 
 
 @click.group(
     commands=[
-        *(captures.replay, captures.flows, captures.demo),
+        *(captures.replay, captures.flows, captures.demo, report.report),
         *(daemon.run, daemon.check, daemon.pseudonym),
         *(models.train, models.evaluate, models.sweep),
         *(bundles.models, bundles.adapt),

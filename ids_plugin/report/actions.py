@@ -5,10 +5,13 @@ import math
 import re
 from ipaddress import IPv6Address, IPv6Network
 
+from ids_plugin.incidents.kinds import KINDS
 from ids_plugin.report.events import Incident
 
 MARGIN_SECONDS = 10
 """An attack's first and last packets may lie outside the flows that were flagged."""
+PAIR_MARGIN_SECONDS = 60
+"""A slow attack is flagged later still. Between two hosts, a wide margin lets in little else."""
 
 _PORTED = ("TCP", "UDP", "SCTP")
 # Everything in GTP-U is also UDP, so `udp` alone would match all that a subscriber sends.
@@ -30,15 +33,17 @@ _LOOK_ALIKES = (
 
 def wireshark_filter(incident: Incident) -> str:
     """Both directions. A field matches at any depth, so the same filter works inside GTP-U."""
-    terms = [f"{'ipv6' if ':' in end else 'ip'}.addr == {end}" for end in _ends(incident).values()]
+    ends = _ends(incident).values()
+    margin = PAIR_MARGIN_SECONDS if len(ends) == 2 else MARGIN_SECONDS
+    terms = [f"{'ipv6' if ':' in end else 'ip'}.addr == {end}" for end in ends]
     protocol = incident.proto
     if port := _port(incident) or _reflected_port(incident):
         terms.append(f"{protocol.lower()}.port == {port}")
     elif protocol in _PROTOCOLS and all(sample.proto == protocol for sample in incident.samples):
         terms.append(_PROTOCOLS[protocol])
-    terms.append(f"frame.time_epoch >= {math.floor(incident.start.timestamp()) - MARGIN_SECONDS}")
+    terms.append(f"frame.time_epoch >= {max(math.floor(incident.start.timestamp()) - margin, 0)}")
     if incident.state == "close":
-        terms.append(f"frame.time_epoch <= {math.ceil(incident.end.timestamp()) + MARGIN_SECONDS}")
+        terms.append(f"frame.time_epoch <= {math.ceil(incident.end.timestamp()) + margin}")
     return " && ".join(terms)
 
 
@@ -89,5 +94,5 @@ def _reflected_port(incident: Incident) -> int:
 
 
 def _scalar(value: object) -> str:
-    plain = isinstance(value, int) or re.fullmatch(r"[a-z]+_[a-z]+|anomaly|\d+(\.\d+){3}", str(value))
+    plain = isinstance(value, int) or value in KINDS or re.fullmatch(r"\d+(\.\d+){3}", str(value))
     return str(value) if plain else json.dumps(value, ensure_ascii=False)

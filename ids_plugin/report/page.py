@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from ids_plugin.errors import IdsError
 from ids_plugin.incidents.kinds import kind_named
 from ids_plugin.report import actions, coverage, overview
+from ids_plugin.report.alert_files import read_events, read_json
 from ids_plugin.report.events import Findings, Flow, Incident, gather, printable
 from ids_plugin.report.html import write_page
 from ids_plugin.report.timeline import COLUMNS, timeline
@@ -20,32 +22,51 @@ _CAUTIONS = {
 }
 
 
+class Outcome(NamedTuple):
+    headline: str
+    problems: list[str]
+
+
 def write_report(events: Iterable[dict[str, Any]], out: Path, summary: dict[str, Any] | None = None) -> None:
     """`events` are parsed EVE lines, in any order. `summary` is what `replay --summary` writes."""
-    write_findings(gather(events), out, None if summary is None else coverage.read_summary(summary))
+    _write(gather(events), out, None if summary is None else coverage.read_summary(summary))
 
 
-def write_findings(
+def report_on_files(files: Sequence[str], out: Path, summary_file: Path | None) -> Outcome:
+    unread: list[str] = []
+    findings = gather(read_events(files, unread))
+    # Read last, because a replay that is piped in writes it when it ends.
+    summary = coverage.read_summary(read_json(summary_file)) if summary_file else None
+    if findings.faulty and not findings.incidents:
+        raise IdsError(
+            f"no alert is usable: {next(iter(findings.faulty))} is missing or not valid; "
+            "give the alerts as ids-plugin wrote them"
+        )
+    return _write(
+        findings, out, summary, ["standard input" if name == "-" else name for name in files], unread
+    )
+
+
+def _write(
     findings: Findings,
     out: Path,
     summary: coverage.Summary | None,
     files: Sequence[str] = (),
     unread: Sequence[str] = (),
-) -> None:
-    """`unread` says what went wrong while the `files` were read."""
+) -> Outcome:
     incidents = findings.incidents
     chart = timeline(incidents, summary.traffic if summary else ())
     losses = coverage.losses(summary) if summary else []
     problems = [*unread, *coverage.problems(findings, summary)]
     episodes = coverage.episodes(findings.troubles)
     models = {(each.model, each.profile) for each in [*incidents, *filter(None, [summary])] if each.model}
+    blind = summary and not summary.flows and not incidents
+    headline = "Nothing was judged" if blind else overview.headline(incidents)
     write_page(
         "incidents.html",
         out,
         script="incidents.js",
-        headline=overview.headline(incidents)
-        if incidents or not summary or summary.flows
-        else "Nothing was judged",
+        headline=headline,
         story=overview.story(incidents) if incidents else [],
         period=period(chart.start, chart.end) if chart else "",
         sensors=sorted({each.host for each in [*incidents, *findings.troubles]} - {""}),
@@ -63,6 +84,7 @@ def write_findings(
         foreign=findings.foreign,
         incomplete=bool(problems or episodes or any(loss.matters for loss in losses)),
     )
+    return Outcome(headline, problems)
 
 
 def _row(incident: Incident) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from ids_plugin.compiled import Array
 from ids_plugin.features.probe.extractor import SCHEMA
 from ids_plugin.incidents.kinds import BENIGN
 from ids_plugin.learn.captures import Capture
-from ids_plugin.learn.examples import concatenated, distinct_rows, teachable, thinned
+from ids_plugin.learn.examples import concatenated, digests, distinct_rows, teachable, thinned
 from training.probe import mixes, scenes
 from training.probe.dice import Dice
 from training.probe.scenes import Scene
@@ -33,10 +33,18 @@ class Corpus(NamedTuple):
     labels: Array
     scenes: Array
     """A number for each row's scene."""
+    copies: Array
+    """How many rows of its scene were equal to each."""
+    peaceful: Array
+    """Whether each row's scene is free of attacks, so that an incident in it would be false."""
+
+    def where(self, which: Array) -> "Corpus":
+        return Corpus(*(part[which] for part in self))
 
 
 def united(parts: Sequence[Corpus]) -> Corpus:
-    numbered = [part._replace(scenes=part.scenes * len(parts) + at) for at, part in enumerate(parts)]
+    firsts = np.cumsum([0, *(part.scenes.max(initial=-1) + 1 for part in parts)])
+    numbered = [part._replace(scenes=part.scenes + first) for part, first in zip(parts, firsts, strict=False)]
     return Corpus(*map(np.concatenate, zip(*numbered, strict=True)))
 
 
@@ -54,7 +62,11 @@ def sampled(played: Iterable[Scene], suspicion: Suspicion | None, dice: Dice) ->
             parts.append(thinned(benign.where(hardest), share, dice))
         sample = concatenated(parts, len(SCHEMA.columns))
         sample = sample.where(distinct_rows(sample.values))
-        samples.append(Corpus(*sample, np.zeros(len(sample.labels), np.int64)))
+        known, counts = np.unique(digests(examples.values), return_counts=True)
+        copies = counts[np.searchsorted(known, digests(sample.values))]
+        samples.append(
+            Corpus(*sample, np.zeros_like(copies), copies, np.full(len(copies), scene.kind == BENIGN))
+        )
     return united(samples)
 
 

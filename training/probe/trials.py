@@ -26,6 +26,7 @@ from training.probe.corpus import habits_of
 from training.probe.dice import Dice
 
 SUBSCRIBERS = 2000
+PLAIN, _CROWD = "as captured", f"among {SUBSCRIBERS:,} subscribers"
 _MIX_SECONDS = 120
 _ATTACK_AT = 40
 _DELAY = SCHEMA.cuts.slice + SCHEMA.tick  # from a flow's first packet to its verdict
@@ -33,6 +34,7 @@ _DELAY = SCHEMA.cuts.slice + SCHEMA.tick  # from a flow's first packet to its ve
 
 class Trial(NamedTuple):
     setting: str
+    name: str
     capture: Capture
     attack_began: int = 0
     meter: str = "native"
@@ -40,6 +42,8 @@ class Trial(NamedTuple):
 
 class Result(NamedTuple):
     setting: str
+    name: str
+    profile: str
     outcome: Outcome
     delay: float | None
     """Seconds from the attack's first packet to its alert, at most."""
@@ -51,13 +55,19 @@ def run(trial: Trial, detector: Detector) -> Result:
     replay([trial.capture.path], detector, settings, alerts.extend, Reading())
     outcome = outcome_of(trial.capture, alerts)
     delay = None if outcome.opened_at is None else (outcome.opened_at + _DELAY - trial.attack_began) / SECOND
-    return Result(trial.setting, outcome, delay)
+    return Result(trial.setting, trial.name, detector.profile, outcome, delay)
 
 
 def plain(captures: Sequence[Capture], meter: str = "native") -> Iterator[Trial]:
     for capture in captures:
         packets = scenes.recorded(capture).packets
-        yield Trial("plain" if meter == "native" else meter, capture, _began(packets), meter)
+        yield Trial(
+            PLAIN if meter == "native" else "metered by NFStream",
+            capture.path.name,
+            capture,
+            _began(packets),
+            meter,
+        )
 
 
 def in_tunnels(captures: Sequence[Capture], scratch: Path) -> Iterator[Trial]:
@@ -67,7 +77,7 @@ def in_tunnels(captures: Sequence[Capture], scratch: Path) -> Iterator[Trial]:
         if len(packets):
             # Whoever opens a flow is taken for a subscriber, so that every packet is in a tunnel.
             _write(scratch, packets, np.unique(packets["src_lo"][rewrite.conversations(packets)[1]]))
-            yield Trial("gtpu", replace(capture, path=scratch), _began(packets))
+            yield Trial("inside GTP-U", capture.path.name, replace(capture, path=scratch), _began(packets))
 
 
 def in_a_crowd(captures: Sequence[Capture], scratch: Path, dice: Dice) -> Iterator[Trial]:
@@ -75,7 +85,7 @@ def in_a_crowd(captures: Sequence[Capture], scratch: Path, dice: Dice) -> Iterat
     subscribers = mixes.subscriber_pool(SUBSCRIBERS)
     crowd = mixes.replayed(habits_of(captures), subscribers, _MIX_SECONDS, dice)
     _write(scratch, crowd, subscribers)
-    yield Trial("crowd", Capture(scratch))
+    yield Trial(_CROWD, "the crowd", Capture(scratch))
     for capture in captures:
         if capture.kind != BENIGN:
             packets, subscriber = scenes.recorded(capture).packets, dice.choice(subscribers)
@@ -89,7 +99,10 @@ def in_a_crowd(captures: Sequence[Capture], scratch: Path, dice: Dice) -> Iterat
                 for hosts in (capture.attackers, capture.victims)
             )
             yield Trial(
-                "crowd", replace(capture, path=scratch, attackers=attackers, victims=victims), _began(packets)
+                _CROWD,
+                capture.path.name,
+                replace(capture, path=scratch, attackers=attackers, victims=victims),
+                _began(packets),
             )
 
 

@@ -27,9 +27,11 @@ class Outcome(NamedTuple):
     problems: list[str]
 
 
-def write_report(events: Iterable[dict[str, Any]], out: Path, summary: dict[str, Any] | None = None) -> None:
+def write_report(
+    events: Iterable[dict[str, Any]], out: str | Path, summary: dict[str, Any] | None = None
+) -> None:
     """`events` are parsed EVE lines, in any order. `summary` is what `replay --summary` writes."""
-    _write(gather(events), out, None if summary is None else coverage.read_summary(summary))
+    _write(gather(events), Path(out), None if summary is None else coverage.read_summary(summary))
 
 
 def report_on_files(files: Sequence[str], out: Path, summary_file: Path | None) -> Outcome:

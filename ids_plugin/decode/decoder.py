@@ -14,7 +14,7 @@ from ids_plugin.decode.fragments import (
     remember_first,
 )
 from ids_plugin.decode.ip import read_ip, read_transport
-from ids_plugin.decode.link import find_ip, link_payload
+from ids_plugin.decode.link import find_ip, link_payload, note_link
 from ids_plugin.decode.outcome import DECODED, HELD, IGNORED, TUNNEL_FRAGMENT
 from ids_plugin.decode.tunnels import PLAIN, unwrap
 from ids_plugin.flow.record import FRAGMENT, LATER_FRAGMENT, PACKET, SRC_TUNNEL
@@ -82,6 +82,7 @@ def _decode_frame(data: Array, frame: Record, depth: int, fragments: Fragments, 
     packet.tunnel_hi = packet.tunnel_lo = 0
     end, wire_end = frame.at + frame.captured, frame.at + max(frame.captured, frame.length)
     outcome, at, ethertype = link_payload(data, np.int64(frame.at), end, frame.link)
+    tunnelled = False
     while outcome == DECODED and ethertype != PLAIN:
         outcome, at = find_ip(data, at, end, ethertype)
         if outcome != DECODED:
@@ -91,6 +92,8 @@ def _decode_frame(data: Array, frame: Record, depth: int, fragments: Fragments, 
         outcome, identification = read_ip(data, at, end, wire_end, packet)
         if outcome != DECODED:
             break
+        note_link(data, frame, packet, tunnelled)
+        tunnelled = True
         later, ethertype = packet.marks & LATER_FRAGMENT != 0, PLAIN
         if not later:
             outcome = read_transport(data, packet)

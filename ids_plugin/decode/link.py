@@ -5,14 +5,16 @@ at or past that end, and return an outcome with the offset that they reached.
 """
 
 from ids_plugin.capture.frames import COOKED, COOKED_V2, ETHERNET, LOOP, NULL, RAW_LINKS
-from ids_plugin.compiled import Array, inline
+from ids_plugin.compiled import Array, Record, inline
 from ids_plugin.decode.outcome import DECODED, LINK_TYPE, NOT_IP, TRUNCATED
+from ids_plugin.flow.record import TAGGED
 from ids_plugin.wire import be16, be32, byte
 
 IPV4, IPV6, BRIDGED_ETHERNET, MPLS = 0x0800, 0x86DD, 0x6558, 0x8847
 _MPLS_MULTICAST, _PPPOE = 0x8848, 0x8864
 _VLANS = (0x8100, 0x88A8, 0x9100, 0x9200)
 _PPP_IPV4, _PPP_IPV6 = 0x21, 0x57
+_ETHERNET_HEADER = 14
 _LONGEST_8023 = 1500
 _SNAP = 0xAAAA0300
 
@@ -60,3 +62,14 @@ def find_ip(data: Array, at: int, end: int, ethertype: int) -> tuple[int, int]:
         else:
             return NOT_IP, at
     return DECODED, at
+
+
+@inline
+def note_link(data: Array, frame: Record, packet: Record, tunnelled: bool) -> None:
+    """A packet that had no Ethernet frame to itself gets the size of a bare header."""
+    packet.link_bytes, packet.vlan = _ETHERNET_HEADER, 0
+    if frame.link == ETHERNET and frame.length != packet.bytes + _ETHERNET_HEADER:
+        if not tunnelled:
+            packet.link_bytes = min(max(frame.length - packet.bytes, _ETHERNET_HEADER), 255)
+        if be16(data, frame.at + 12) in _VLANS:
+            packet.vlan = TAGGED | be16(data, frame.at + 14) & (TAGGED - 1)

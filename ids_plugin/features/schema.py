@@ -11,7 +11,12 @@ from ids_plugin.errors import UsageError
 from ids_plugin.features.encoding import Categories, Encoder
 from ids_plugin.flow.record import FOREVER, Cuts
 
-SCHEMAS = {"probe": "ids_plugin.features.probe.extractor:SCHEMA"}
+SCHEMAS = {
+    "probe": "ids_plugin.features.probe.extractor:SCHEMA",
+    "5g-nidd": "ids_plugin.features.datasets.nidd_rows:SCHEMA",
+    "unsw-nb15": "ids_plugin.features.datasets.unsw_rows:SCHEMA",
+    "nsl-kdd": "ids_plugin.features.datasets.kdd_rows:SCHEMA",
+}
 
 
 class Rows(NamedTuple):

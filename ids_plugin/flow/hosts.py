@@ -43,3 +43,9 @@ def reverse_ids(key: Array, flow: Record) -> tuple[np.uint64, np.uint64]:
         _sender(key, flow.dst_hi, flow.dst_lo, sessions[1]),
         keyed_hash(key, flow.src_hi, flow.src_lo, sessions[0]),
     )
+
+
+@inline
+def is_land(flow: Record) -> bool:
+    """Whether it is sent to its own address and port."""
+    return bool(flow.src_hi == flow.dst_hi and flow.src_lo == flow.dst_lo and flow.src_port == flow.dst_port)

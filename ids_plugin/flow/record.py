@@ -34,6 +34,8 @@ LAST = 512  # the flow is known to end with this slice
 SRC_SHARED = 1024  # the source address stands for many users: a NAT pool
 DST_SHARED = 2048
 
+TAGGED = 0x1000
+
 _ENDPOINTS = [
     ("src_hi", "u8"),
     ("src_lo", "u8"),
@@ -64,6 +66,8 @@ PACKET = np.dtype(
         ("transport_at", "i4"),  # what follows it and its extension headers,
         ("captured_to", "i4"),  # and the end of what was captured of that IP packet
         ("tcp_flags", "u1"),
+        ("link_bytes", "u1"),  # what an Ethernet frame adds to `bytes`, be there one or not
+        ("vlan", "u2"),  # `TAGGED` and the outermost VLAN id; 0 without a tag
     ],
     align=True,
 )
@@ -95,7 +99,7 @@ FLOW = np.dtype(
 """One slice of a two-way flow, with the counts since its previous slice. The source spoke first."""
 
 NETFLOW_V5_COLUMNS = frozenset({"addresses", "ports", "protocol", "times", "packets", "bytes", "tcp_flags"})
-"""The groups of columns that every source has. Meters add "tunnel" and, with nDPI, "application"."""
+"""Every source has these groups of columns. Meters add "tunnel", "headers" and, with nDPI, "application"."""
 
 
 class Cuts(NamedTuple):
@@ -105,6 +109,8 @@ class Cuts(NamedTuple):
     """A flow is reported this long after the first packet that has not been reported yet."""
     idle: int
     """After this much silence, the same endpoints start a new flow."""
+    detailed: bool = False
+    """Flows are told apart as in flow/transactions.py, and their records are DETAILED_FLOW."""
 
 
 @dataclass(frozen=True)

@@ -12,25 +12,28 @@ import numpy as np
 
 from ids_plugin.compiled import Array, Record, inline, kernel, prefetch
 from ids_plugin.errors import UsageError
+from ids_plugin.flow.attributes import keep_attributes
+from ids_plugin.flow.detail import (
+    DETAIL,
+    DETAILED_FLOW,
+    absorb,
+    begin_flow,
+    begin_slice,
+    observe,
+    plain_flows,
+)
 from ids_plugin.flow.record import (
     ACK,
-    DOWNLINK,
-    DST_SHARED,
-    DST_TUNNEL,
     FIN,
     FIRST,
     FLOW,
     FOREVER,
     HAS_ICMP,
-    HAS_QFI,
     LAST,
     MAX_LATENESS,
     PACKET,
     RST,
-    SRC_SHARED,
-    SRC_TUNNEL,
     SYN,
-    UPLINK,
     Cuts,
 )
 from ids_plugin.flow.slots import (
@@ -46,12 +49,13 @@ from ids_plugin.flow.slots import (
     release,
     resident,
 )
+from ids_plugin.flow.transactions import is_forgotten, is_reopened
 
 DEFAULT_CAPACITY = 1 << 19
 _RECORDS = 8192
 _LOOKAHEAD = 16
 _FLOW_ID_BITS = np.uint64((1 << 52) - 1)  # JSON readers keep 53 bits
-_NO_PACKETS = np.empty(0, PACKET)
+_NO_DATA, _NO_PACKETS, _NO_PIECES = np.empty(0, np.uint8), np.empty(0, PACKET), np.empty(0, DETAIL)
 
 _ENTRY = np.dtype(
     [*HEADER, ("queued", "u1"), ("src_seen", "u1"), ("dst_seen", "u1"), ("flow", FLOW)], align=True
@@ -70,6 +74,15 @@ class _Table(NamedTuple):
     hashes: Array
 
 
+class _Detailing(NamedTuple):
+    """Numba compiles the table once with this and once with None, so plain flows pay nothing for it."""
+
+    kept: Array
+    reported: Array
+    data: Array
+    pieces: Array
+
+
 class FlowTable:
     """Its methods yield arrays of FLOW records, which the caller may keep."""
 
@@ -77,6 +90,7 @@ class FlowTable:
         if capacity < 2:
             raise UsageError(f"a flow table cannot work with a capacity of {capacity}; give at least 2")
         self._cuts = cuts
+        self._details = resident(capacity if cuts.detailed else 0, DETAIL)
         self._table = _Table(
             entries=resident(capacity, _ENTRY),
             cells=new_index(capacity),
@@ -86,22 +100,31 @@ class FlowTable:
             hashes=np.zeros(_LOOKAHEAD, np.uint64),
         )
 
-    def add(self, packets: Array, now: int = 0) -> Iterator[Array]:
-        """Count the packets, and report the slices that are due by the last of them, or by `now`."""
-        if len(packets):
-            yield from self._run(packets, 0)
-        if now:
-            yield from self._run(_NO_PACKETS, now)
+    def add(
+        self, packets: Array, now: int = 0, *, data: Array = _NO_DATA, pieces: Array = _NO_PIECES
+    ) -> Iterator[Array]:
+        """Count the packets, and report the slices that are due by the last of them, or by `now`.
 
-    def _run(self, packets: Array, now: int) -> Iterator[Array]:
+        Detailed cuts need the `data` that the packets point into, or else a DETAIL for each in `pieces`.
+        """
+        if len(packets):
+            yield from self._run(packets, 0, data, pieces)
+        if now:
+            yield from self._run(_NO_PACKETS, now, _NO_DATA, _NO_PIECES)
+
+    def _run(self, packets: Array, now: int, data: Array, pieces: Array) -> Iterator[Array]:
         while True:
-            records = np.empty(_RECORDS, FLOW)
-            used, count = _add(self._table, self._cuts, packets, now, records)
+            records = flows = np.empty(_RECORDS, DETAILED_FLOW if self._cuts.detailed else FLOW)
+            detailing = None
+            if self._cuts.detailed:
+                flows = plain_flows(records)
+                detailing = _Detailing(self._details, records["detail"], data, pieces)
+            used, count = _add(self._table, self._cuts, packets, now, flows, detailing)
             if count:
                 yield records[:count]
             if count < _RECORDS:
                 return
-            packets = packets[used:]
+            packets, pieces = packets[used:], pieces[used:]
 
     def advance(self, now: int) -> Iterator[Array]:
         return self.add(_NO_PACKETS, now)
@@ -125,7 +148,9 @@ class FlowTable:
 
 
 @kernel
-def _add(table: _Table, cuts: Cuts, packets: Array, now: int, records: Array) -> tuple[int, int]:
+def _add(
+    table: _Table, cuts: Cuts, packets: Array, now: int, records: Array, detailing: _Detailing | None
+) -> tuple[int, int]:
     """Returns how many packets were used and how many records written. It stops when `records` is full.
 
     With no packets, it lets the time pass to `now`.
@@ -135,26 +160,35 @@ def _add(table: _Table, cuts: Cuts, packets: Array, now: int, records: Array) ->
         if at >= 0:
             time = packets[at].time if len(packets) else max(now, state.clock)
             set_back = time < state.clock - MAX_LATENESS
-            count = _report_due(table, cuts, FOREVER * 2 if set_back else time, records, count)
+            count = _report_due(table, cuts, FOREVER * 2 if set_back else time, records, count, detailing)
             if count == len(records):
                 return at, count
             state.clock = time if set_back else max(time, state.clock)
             if not len(packets):
                 break
-            _count_packet(table, cuts, packets[at], table.hashes[at % _LOOKAHEAD])
+            slot = _count_packet(table, cuts, packets[at], table.hashes[at % _LOOKAHEAD], detailing)
+            if detailing is not None:
+                if len(detailing.pieces):
+                    absorb(detailing.kept[slot], detailing.pieces[at])
+                else:
+                    observe(detailing.kept[slot], detailing.data, packets[at])
         # Two steps of prefetching, for the index and then the entry, hide both cache misses.
         if at + _LOOKAHEAD < len(packets):
             table.hashes[at % _LOOKAHEAD] = _flow_hash(table.key, packets[at + _LOOKAHEAD])
             expect(table.cells, table.hashes[at % _LOOKAHEAD])
-        _prefetch_entry(table, likely_slot(table.cells, table.hashes[(at + _LOOKAHEAD // 2) % _LOOKAHEAD]))
+        soon = likely_slot(table.cells, table.hashes[(at + _LOOKAHEAD // 2) % _LOOKAHEAD])
+        _prefetch_entry(table, soon, detailing)
     return len(packets), count
 
 
 @inline
-def _prefetch_entry(table: _Table, slot: int) -> None:
+def _prefetch_entry(table: _Table, slot: int, detailing: _Detailing | None) -> None:
     prefetch(table.entries, slot)
     prefetch(table.entries, slot, 64)
     prefetch(table.entries, slot, 128)
+    if detailing is not None:
+        for offset in range(0, 256, 64):
+            prefetch(detailing.kept, slot, offset)
 
 
 @inline
@@ -174,7 +208,9 @@ def _enqueue(table: _Table, cuts: Cuts, slot: int, now: int) -> None:
 
 
 @inline
-def _report_due(table: _Table, cuts: Cuts, now: int, records: Array, count: int) -> int:
+def _report_due(
+    table: _Table, cuts: Cuts, now: int, records: Array, count: int, detailing: _Detailing | None
+) -> int:
     state = table.state[0]
     while state.queued and count < len(records):
         due, slot = table.queue[state.head].due, table.queue[state.head].slot
@@ -183,7 +219,7 @@ def _report_due(table: _Table, cuts: Cuts, now: int, records: Array, count: int)
             break
         state.head = state.head + 1 if state.head + 1 < len(table.queue) else 0
         state.queued -= 1
-        _prefetch_entry(table, table.queue[min(state.head + 8, len(table.queue) - 1)].slot)
+        _prefetch_entry(table, table.queue[min(state.head + 8, len(table.queue) - 1)].slot, detailing)
         entry = table.entries[slot]
         flow = entry.flow
         idle = now - flow.last >= cuts.idle
@@ -194,6 +230,9 @@ def _report_due(table: _Table, cuts: Cuts, now: int, records: Array, count: int)
             flow.marks |= LAST
             release(table.cells, table.entries, slot)
         records[count] = flow
+        if detailing is not None:
+            detailing.reported[count] = detailing.kept[slot]
+            begin_slice(detailing.kept[slot])
         count += 1
         state.cut_early += early
         entry.queued = 0
@@ -204,14 +243,17 @@ def _report_due(table: _Table, cuts: Cuts, now: int, records: Array, count: int)
 
 
 @inline
-def _count_packet(table: _Table, cuts: Cuts, packet: Record, hashed: np.uint64) -> None:
+def _count_packet(
+    table: _Table, cuts: Cuts, packet: Record, hashed: np.uint64, detailing: _Detailing | None
+) -> int:
+    """Returns the flow's slot."""
     slot = find(table.cells, table.entries, hashed)
-    if slot >= 0 and _has_ended(table.entries[slot], cuts, packet):
+    if slot >= 0 and _has_ended(table.entries[slot], cuts, packet, detailing):
         table.entries[slot].flow.marks |= LAST
         release(table.cells, table.entries, slot)
         slot = -1
     if slot < 0:
-        slot = _start_flow(table, packet, hashed)
+        slot = _start_flow(table, packet, hashed, detailing)
     else:
         table.entries[slot].recent = 1
     entry = table.entries[slot]
@@ -234,7 +276,8 @@ def _count_packet(table: _Table, cuts: Cuts, packet: Record, hashed: np.uint64) 
         entry.dst_seen |= packet.tcp_flags
     flow.application = packet.application or flow.application
     if packet.marks:
-        _keep_attributes(flow, packet, forward)
+        keep_attributes(flow, packet, forward)
+    return slot
 
 
 @inline
@@ -245,7 +288,7 @@ def _is_forward(flow: Record, packet: Record) -> bool:
 
 
 @inline
-def _has_ended(entry: Record, cuts: Cuts, packet: Record) -> bool:
+def _has_ended(entry: Record, cuts: Cuts, packet: Record, detailing: _Detailing | None) -> bool:
     """Whether a packet with this entry's hash begins another flow."""
     flow = entry.flow
     # The hash already agrees. Sums, which are the same both ways, unmask a collision without a branch.
@@ -258,19 +301,26 @@ def _has_ended(entry: Record, cuts: Cuts, packet: Record) -> bool:
         return True
     if packet.time < flow.start - MAX_LATENESS:  # The clock was set back.
         return True
-    if packet.tcp_flags & (SYN | ACK) != SYN:
+    connects = packet.tcp_flags & (SYN | ACK) == SYN
+    if detailing is not None:
+        return is_forgotten(flow, cuts, packet.time) or (
+            connects and is_reopened(entry.src_seen, entry.dst_seen)
+        )
+    if not connects:
         return False
     return bool((entry.src_seen | entry.dst_seen) & RST or entry.src_seen & entry.dst_seen & FIN)
 
 
 @inline
-def _start_flow(table: _Table, packet: Record, hashed: np.uint64) -> int:
+def _start_flow(table: _Table, packet: Record, hashed: np.uint64, detailing: _Detailing | None) -> int:
     state = table.state[0]
     while True:
         state.hand = next_victim(table.cells, table.entries, state.hand, 0, len(table.entries))
         if not table.entries[state.hand].queued:
             break
-    _prefetch_entry(table, state.hand + 16)
+    _prefetch_entry(table, state.hand + 16, detailing)
+    if detailing is not None:
+        begin_flow(detailing.kept[state.hand])
     occupy(table.cells, table.entries, state.hand, hashed)
     state.flows += 1
     entry = table.entries[state.hand]
@@ -288,33 +338,3 @@ def _start_flow(table: _Table, packet: Record, hashed: np.uint64) -> int:
     flow.qfi = flow.application = flow.src_teid = flow.dst_teid = 0
     flow.src_tunnel_hi = flow.src_tunnel_lo = flow.dst_tunnel_hi = flow.dst_tunnel_lo = 0
     return int(state.hand)
-
-
-@inline
-def _keep_attributes(flow: Record, packet: Record, forward: bool) -> None:
-    marks = packet.marks
-    sides = marks & (UPLINK | DOWNLINK | SRC_SHARED | DST_SHARED)
-    if not forward:  # Each mark of the destination is the bit above the source's.
-        sides = (sides & (UPLINK | SRC_SHARED)) << 1 | (sides & (DOWNLINK | DST_SHARED)) >> 1
-    known = flow.marks & (UPLINK | DOWNLINK)
-    flow.marks |= sides & ~(UPLINK | DOWNLINK) if known else sides
-    # Between two subscribers each packet passes twice. Keep the tunnels of the one seen first.
-    if known and sides & (UPLINK | DOWNLINK) and not sides & known:
-        return
-    if marks & HAS_QFI:
-        flow.marks |= HAS_QFI
-        flow.qfi = packet.qfi
-    if marks & SRC_TUNNEL and forward:
-        flow.marks |= SRC_TUNNEL
-        flow.src_teid, flow.src_tunnel_hi, flow.src_tunnel_lo = (
-            packet.teid,
-            packet.tunnel_hi,
-            packet.tunnel_lo,
-        )
-    elif marks & SRC_TUNNEL:
-        flow.marks |= DST_TUNNEL
-        flow.dst_teid, flow.dst_tunnel_hi, flow.dst_tunnel_lo = (
-            packet.teid,
-            packet.tunnel_hi,
-            packet.tunnel_lo,
-        )

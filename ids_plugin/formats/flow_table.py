@@ -1,6 +1,6 @@
 """Flow records and feature rows as the CSV that `flows` prints."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -39,6 +39,10 @@ def _flow_columns(batch: FlowBatch) -> dict[str, Column]:
     }
 
 
+def _category(values: Array, spellings: Sequence[str]) -> Column:
+    return names(np.nan_to_num(values, nan=len(spellings)), [*spellings, ""])
+
+
 def _header(columns: Iterable[str]) -> memoryview:
     return memoryview(",".join(columns).encode() + b"\n")
 
@@ -52,4 +56,8 @@ def flow_lines(batches: Iterable[FlowBatch]) -> Iterator[memoryview]:
 def feature_lines(schema: Schema, batches: Iterable[Rows]) -> Iterator[memoryview]:
     yield _header([*_identity(_NOTHING.records), *schema.columns])
     for rows in batches:
-        yield lines([*_identity(rows.records).values(), *map(decimals, rows.values.T)])
+        cells = [
+            _category(values, schema.categories[name]) if name in schema.categories else decimals(values)
+            for name, values in zip(schema.names, rows.values.T, strict=True)
+        ]
+        yield lines([*_identity(rows.records).values(), *cells])

@@ -5,17 +5,21 @@ from collections.abc import Iterator
 from ids_plugin.compiled import Array
 from ids_plugin.flow.record import NETFLOW_V5_COLUMNS, FlowBatch
 from ids_plugin.flow.table import FlowTable
+from ids_plugin.flow.transactions import number_icmp
 from ids_plugin.meters.meter import MeterOptions
 
 
 class NativeMeter:
-    columns = NETFLOW_V5_COLUMNS | {"tunnel"}
+    columns = NETFLOW_V5_COLUMNS | {"tunnel", "headers"}
 
     def __init__(self, options: MeterOptions) -> None:
+        self._detailed = options.cuts.detailed
         self._table = FlowTable(options.cuts, capacity=options.capacity, repeatable=not options.live)
 
     def add(self, data: Array, packets: Array) -> Iterator[FlowBatch]:
-        return map(FlowBatch, self._table.add(packets))
+        if self._detailed:
+            number_icmp(data, packets)
+        return map(FlowBatch, self._table.add(packets, data=data))
 
     def advance(self, now: int) -> Iterator[FlowBatch]:
         return map(FlowBatch, self._table.advance(now))

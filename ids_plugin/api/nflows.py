@@ -56,7 +56,10 @@ def runs_of(numbers: list[tuple[int, ...]]) -> Array:
         count = way[f"{name}_packets"]
         if bit == SYN:
             held = begin < count
-        elif bit in (ACK, PSH):  # A handshake is over within the first run, however thinly the rest is spread.
+        elif bit in (
+            ACK,
+            PSH,
+        ):  # A handshake is over within the first run, however thinly the rest is spread.
             held = count > 0
         else:
             held = end > way["packets"] - count

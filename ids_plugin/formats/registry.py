@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from ids_plugin.formats.health import HealthEvent
     from ids_plugin.incidents.alert import Alert
 
-FORMATS = {"eve": "ids_plugin.formats.eve"}
+FORMATS = {name: f"ids_plugin.formats.{name}" for name in ("eve", "ecs", "ocsf", "cef")}
 
 
 class Format(Protocol):

@@ -13,6 +13,12 @@ demo: $(VENV)/.installed
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
 
+# The bulk sink against a real OpenSearch, which the test starts on loopback and stops.
+.PHONY: test-siem
+test-siem: $(VENV)/.installed-dev
+	test -d build/opensearch/libexec/opensearch || micromamba create -qy -p $(CURDIR)/build/opensearch -c conda-forge opensearch
+	IDS_PLUGIN_OPENSEARCH=build/opensearch $(BIN)/pytest tests/sinks/test_opensearch.py
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -69,6 +69,8 @@ class Courier(threading.Thread):
             if entries:
                 rejected = link.write(entries)
                 spool.mark_sent(entries, rejected, time.monotonic())
+                if rejected:
+                    self.troubles.note("message_rejected", f"events were refused for good: {link.refusal}")
             link.check()
             now = time.monotonic()
             spool.settle(now - link.resend_seconds)

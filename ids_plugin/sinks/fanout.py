@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Self
 
 from ids_plugin.errors import IdsError, UsageError
+from ids_plugin.sinks.bulk import BulkLink
 from ids_plugin.sinks.courier import POLL_SECONDS, Courier
 from ids_plugin.sinks.lines import FileLink, StdoutLink
 from ids_plugin.sinks.link import Link
 from ids_plugin.sinks.message import Message
 from ids_plugin.sinks.settings import (
+    BulkSettings,
     FileSettings,
     SinkSettings,
     SpooledSettings,
@@ -36,6 +38,8 @@ def make_link(settings: SinkSettings, host: str) -> Link:
             return FileLink(settings.path)
         case SyslogSettings():
             return syslog_link(settings, host)
+        case BulkSettings():
+            return BulkLink(settings)
 
 
 def spool_path(state_dir: Path, sink_name: str) -> Path:
@@ -118,6 +122,9 @@ class Sinks:
             while courier.is_alive() and not courier.spool.closed:
                 courier.join(POLL_SECONDS)
                 _raise_if_abandoned(name, courier)
+        for name, courier in self._couriers.items():
+            if rejected := courier.spool.counters().dropped["rejected"]:
+                raise IdsError(f"{name} refused {rejected:,} of the events for good: {courier.link.refusal}")
 
     def _raise_if_abandoned(self) -> None:
         for name, courier in self._couriers.items():

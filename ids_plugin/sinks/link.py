@@ -18,6 +18,8 @@ class Link(ABC):
     """How long the link must stay sound after a write before those messages count as delivered."""
     patience_seconds = 30.0
     """How long an outage may last before a producer that waits gives up."""
+    refusal = ""
+    """Why a message was last refused for good, and the remedy."""
 
     def open(self) -> None:
         """Connects."""

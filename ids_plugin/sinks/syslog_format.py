@@ -1,8 +1,8 @@
 """Syslog headers (RFC 5424, RFC 3164) and framing (RFC 6587, RFC 5425)."""
 
 import re
-from datetime import UTC, datetime, timedelta
 
+from ids_plugin.sinks.message import moment_of
 from ids_plugin.sinks.settings import SyslogSettings
 from ids_plugin.sinks.store import Entry
 
@@ -11,8 +11,6 @@ FACILITIES = {"user": 1, "daemon": 3, "auth": 4, "authpriv": 10} | {f"local{n}":
 # EVE's severities as error, warning and notice. Anything worse is broadcast to terminals by some hosts.
 SEVERITIES = {1: 3, 2: 4, 3: 5}
 LAST_SEQUENCE_ID = 2**31 - 1
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LAST_TIME = (datetime(9999, 1, 1, tzinfo=UTC) - _EPOCH) // timedelta(microseconds=1)
 
 
 class SyslogFormat:
@@ -38,8 +36,7 @@ class SyslogFormat:
 
     def _head(self, entry: Entry) -> str:
         priority = self._facility * 8 + SEVERITIES.get(entry.message.severity, SEVERITIES[3])
-        # The time may come from a capture file, which can say anything.
-        moment = _EPOCH + timedelta(microseconds=min(max(entry.message.time, 0), _LAST_TIME))
+        moment = moment_of(entry.message)
         if self._header == "rfc5424":
             meta = f'[meta sequenceId="{(entry.number - 1) % LAST_SEQUENCE_ID + 1}"]'
             return f"<{priority}>1 {moment:%Y-%m-%dT%H:%M:%S.%f}Z {self._host} {APP_NAME} - - {meta} "

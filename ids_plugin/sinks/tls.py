@@ -3,10 +3,10 @@
 import ssl
 
 from ids_plugin.errors import UsageError
-from ids_plugin.sinks.settings import SyslogSettings
+from ids_plugin.sinks.settings import NetworkSettings
 
 
-def client_context(settings: SyslogSettings) -> ssl.SSLContext:
+def client_context(settings: NetworkSettings) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=settings.ca)
     except OSError as error:

@@ -3,7 +3,15 @@
 import threading
 from typing import Literal, NamedTuple
 
-Code = Literal["sink_away", "sink_back", "spool_full", "disk_full", "spool_damaged", "message_invalid"]
+Code = Literal[
+    "sink_away",
+    "sink_back",
+    "spool_full",
+    "disk_full",
+    "spool_damaged",
+    "message_invalid",
+    "message_rejected",
+]
 
 QUIET_SECONDS = 60
 

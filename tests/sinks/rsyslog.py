@@ -54,7 +54,7 @@ class Rsyslog:
         if not self._program:
             pytest.skip("rsyslogd is not installed")
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._transport, self._prefix = folder, transport, prefix
+        self._transport, self._prefix = transport, prefix
         self._socket, self._output = folder / "log", folder / "received"
         self.port = free_port(socket.SOCK_DGRAM if transport == "udp" else socket.SOCK_STREAM)
         self.address = (
@@ -62,7 +62,8 @@ class Rsyslog:
         )
         self.process = None
         self._output.touch()
-        (folder / "rsyslog.conf").write_text(
+        self.configuration = folder / "rsyslog.conf"
+        self.configuration.write_text(
             f'global(workDirectory="{folder}")\n{self._input(host, tls)}\n'
             f'template(name="fields" type="string" string="{FIELDS}")\n'
             f'ruleset(name="test") {{ action(type="omfile" file="{self._output}" template="fields") }}\n'
@@ -88,7 +89,7 @@ class Rsyslog:
         )
 
     def start(self):
-        command = [self._program, "-n", "-iNONE", "-f", self._folder / "rsyslog.conf"]
+        command = [self._program, "-n", "-iNONE", "-f", self.configuration]
         self.process = subprocess.Popen([*self._prefix, *command], stdin=subprocess.DEVNULL)
         eventually(self._listening)
 

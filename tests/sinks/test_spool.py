@@ -1,8 +1,10 @@
+import gzip
 import math
 import os
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -102,6 +104,18 @@ def test_any_history_keeps_order_and_adds_up(steps):
     assert counters.depth == len(rest)
     assert arrived == sorted(arrived)
     assert len(arrived) >= made - counters.dropped["spool_full"]
+
+
+def test_a_spool_of_the_first_format_always_opens(open_spool, tmp_path):
+    sample = Path(__file__).with_name("spool-format-1.sqlite.gz")
+    (tmp_path / "spool.sqlite").write_bytes(gzip.decompress(sample.read_bytes()))
+    with open_spool() as spool:
+        spool.append(later := alerts(0, 1))
+        assert spool.take(10, 0) == [
+            (7, Message('{"dnn":"é网🛰"}'.encode(), 1_772_600_767_000_089, 1, False)),
+            (8, Message(b"CEF:0|", 1_772_600_768_000_000, 3, True)),
+            (9, *later),
+        ]
 
 
 def test_a_newer_format_is_refused_and_left_alone(open_spool, tmp_path):

@@ -24,11 +24,13 @@ _PROTOCOLS = {
     "GRE": "gre",
     "ESP": "esp",
 }
-_LOOK_ALIKES = (
-    ("port_scan", "host_sweep"),
-    ("udp_flood", "amplification"),
-    ("syn_flood", "http_flood", "slow_dos"),
-)
+_SCANS = ("port_scan", "host_sweep")
+_FLOODS = {
+    "TCP": ("syn_flood", "http_flood", "slow_dos", "amplification"),
+    "UDP": ("udp_flood", "amplification"),
+    "ICMP": ("icmp_flood", "amplification"),
+    "IPv6-ICMP": ("icmp_flood", "amplification"),
+}
 
 
 def wireshark_filter(incident: Incident) -> str:
@@ -39,7 +41,9 @@ def wireshark_filter(incident: Incident) -> str:
     protocol = incident.proto
     if port := _port(incident) or _reflected_port(incident):
         terms.append(f"{protocol.lower()}.port == {port}")
-    elif protocol in _PROTOCOLS and all(sample.proto == protocol for sample in incident.samples):
+    elif (
+        len(ends) == 1 and protocol in _PROTOCOLS and all(each.proto == protocol for each in incident.samples)
+    ):
         terms.append(_PROTOCOLS[protocol])
     terms.append(f"frame.time_epoch >= {max(math.floor(incident.start.timestamp()) - margin, 0)}")
     if incident.state == "close":
@@ -55,7 +59,8 @@ def allow_entry(incident: Incident) -> str:
     """
     rule: dict[str, list[str] | list[int]] = {side: [end] for side, end in _ends(incident).items()}
     if len(rule) < 2:
-        rule["kinds"] = list(next((kin for kin in _LOOK_ALIKES if incident.kind in kin), [incident.kind]))
+        similar = _FLOODS.get(incident.proto, ()) if "targets" in rule else _SCANS * (incident.kind in _SCANS)
+        rule["kinds"] = list(dict.fromkeys([incident.kind, *similar]))
     if port := _port(incident):
         rule["ports"] = [port]
     keys = "\n      ".join(f"{key}: [{', '.join(map(_scalar, values))}]" for key, values in rule.items())

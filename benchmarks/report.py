@@ -50,9 +50,8 @@ def main(folder: Path, count: int, out: Path) -> None:
     alerts = list(copies(find_alerts(folder / "demo.pcap")[0], count))
     began = time.process_time()
     write_report(alerts, out)
-    print(
-        f"{count:,} incidents: {out.stat().st_size / 1e6:.1f} MB in {time.process_time() - began:.1f} s of CPU"
-    )
+    spent = time.process_time() - began
+    print(f"{count:,} incidents: {out.stat().st_size / 1e6:.1f} MB, written in {spent:.1f} s of CPU")
     rows = incident_table(alerts).iloc[:, :8].itertuples(index=False)
     cells = ("<tr>" + "".join(f"<td>{html.escape(str(cell))}" for cell in row) for row in rows)
     (folder / "plain.html").write_text(f"<table>{''.join(cells)}</table>")

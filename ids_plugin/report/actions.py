@@ -20,7 +20,7 @@ _PROTOCOLS = {
     "UDP": "udp && !tcp",
     "SCTP": "sctp",
     "ICMP": "icmp",
-    "IPv6-ICMP": "icmpv6",
+    "IPV6-ICMP": "icmpv6",
     "GRE": "gre",
     "ESP": "esp",
 }
@@ -29,7 +29,7 @@ _FLOODS = {
     "TCP": ("syn_flood", "http_flood", "slow_dos", "amplification"),
     "UDP": ("udp_flood", "amplification"),
     "ICMP": ("icmp_flood", "amplification"),
-    "IPv6-ICMP": ("icmp_flood", "amplification"),
+    "IPV6-ICMP": ("icmp_flood", "amplification"),
 }
 
 

@@ -49,7 +49,7 @@ Port = Annotated[int, Field(ge=0, le=65535)]
 class Flow:
     src_ip: Address
     dest_ip: Address
-    proto: Text
+    proto: Annotated[Text, AfterValidator(lambda name: name.strip().upper())]
     src_port: Port = 0
     dest_port: Port = 0
 

@@ -61,7 +61,9 @@ def _write(
     losses = coverage.losses(summary) if summary else []
     problems = [*unread, *coverage.problems(findings, summary)]
     episodes = coverage.episodes(findings.troubles)
-    models = {(each.model, each.profile) for each in [*incidents, *filter(None, [summary])] if each.model}
+    models = {(each.model, each.profile) for each in incidents if each.model}
+    models |= {(summary.model, summary.profile)} if summary else set()
+    sensors = {each.host for each in incidents} | {each.host for each in findings.troubles}
     blind = summary and not summary.flows and not incidents
     headline = "Nothing was judged" if blind else overview.headline(incidents)
     write_page(
@@ -71,7 +73,7 @@ def _write(
         headline=headline,
         story=overview.story(incidents) if incidents else [],
         period=period(chart.start, chart.end) if chart else "",
-        sensors=sorted({each.host for each in [*incidents, *findings.troubles]} - {""}),
+        sensors=sorted(sensors - {""}),
         models=[f"{model} ({profile})" for model, profile in sorted(models)],
         files=files,
         summary=summary,

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ids_plugin.api.classifier import CounterInspectionClassifier as CounterInspectionClassifier
     from ids_plugin.api.streamer import NFStreamJudge as NFStreamJudge
     from ids_plugin.api.tables import incident_table as incident_table
-    from ids_plugin.api.tables import judge as judge
+    from ids_plugin.api.tables import judge_rows as judge_rows
     from ids_plugin.errors import IdsError as IdsError
     from ids_plugin.report.page import write_report as write_report
 
@@ -21,7 +21,7 @@ _HOMES = {
     "find_alerts": "api.captures",
     "find_incidents": "api.captures",
     "incident_table": "api.tables",
-    "judge": "api.tables",
+    "judge_rows": "api.tables",
     "read_features": "api.captures",
     "write_report": "report.page",
 }

@@ -40,7 +40,7 @@ def incident_table(alerts: Iterable[Event]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(columns), dtype=object).astype(columns)
 
 
-def judge(rows: pd.DataFrame, *, model: str | Path = "probe", profile: str = "balanced") -> pd.DataFrame:
+def judge_rows(rows: pd.DataFrame, *, model: str | Path = "probe", profile: str = "balanced") -> pd.DataFrame:
     """A verdict on each row, under the same index: `attack`, `kind`, and what the `first_stage` said.
 
     Columns are found by name, in any order and letter case. Those that the model does not use are ignored.

@@ -1,3 +1,4 @@
+import pkgutil
 import re
 import subprocess
 import sys
@@ -27,6 +28,10 @@ def test_every_name_is_there_and_documented():
         assert getattr(ids_plugin, name).__doc__
         assert f"`{name}" in PAGE
     assert not hasattr(ids_plugin, "no_such_name")
+
+
+def test_no_module_would_shadow_a_name():
+    assert not {module.name for module in pkgutil.iter_modules(ids_plugin.__path__)} & set(ids_plugin.__all__)
 
 
 def test_importing_the_package_loads_no_library():

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ids_plugin import IdsError, find_incidents, incident_table, judge
+from ids_plugin import IdsError, find_incidents, incident_table, judge_rows
 from ids_plugin.detect.manifest import Manifest
 from ids_plugin.detect.profile import Profile
 from ids_plugin.learn.fit import ModelPool
@@ -23,9 +23,9 @@ def model(tmp_path_factory):
 
 def test_columns_and_values_are_found_however_they_are_spelt(model):
     rows = pd.DataFrame({" Proto": ["UDP ", "tcp", "udp", None], "x": 0, "smeansz": ["90", "90", " 9", ""]})
-    verdicts = judge(rows.set_axis(list("abcd")), model=model)
+    verdicts = judge_rows(rows.set_axis(list("abcd")), model=model)
     assert verdicts.kind.to_dict() == {"a": "udp_flood", "b": "benign", "c": "benign", "d": "benign"}
-    assert judge(rows[:0], model=model).empty
+    assert judge_rows(rows[:0], model=model).empty
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_columns_and_values_are_found_however_they_are_spelt(model):
 )
 def test_nothing_is_made_up(model, columns, message):
     with pytest.raises(IdsError, match=message):
-        judge(pd.DataFrame(columns), model=model)
+        judge_rows(pd.DataFrame(columns), model=model)
 
 
 def test_a_dataset_read_by_pandas_is_judged_as_evaluate_judges_it(shared_data, tmp_path):
@@ -49,7 +49,7 @@ def test_a_dataset_read_by_pandas_is_judged_as_evaluate_judges_it(shared_data, t
     bundle = ModelPool(table.encoded(columns)[::9], table.kinds[::9]).bundle(manifest)
     bundle.save(tmp_path / "m")
     expected = bundle.detector().judge(table.encoded(columns)).attack
-    assert np.array_equal(judge(pd.read_csv(path), model=tmp_path / "m").attack, expected)
+    assert np.array_equal(judge_rows(pd.read_csv(path), model=tmp_path / "m").attack, expected)
 
 
 def test_a_table_has_the_same_columns_with_and_without_incidents():

@@ -1,14 +1,18 @@
 """EVE's own shape, which users' parsers rely on."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
 from ids_plugin.formats.messages import to_messages
+from ids_plugin.formats.mitre import TECHNIQUES
 from ids_plugin.incidents import packed_row
-from tests.formats.readers import IDS, IDS_SCHEMA
+from ids_plugin.incidents.kinds import KINDS
+from tests.formats.readers import IDS, IDS_SCHEMA, flattened
 from tests.formats.samples import SERVER, UE, alert, largest
 
 
@@ -69,3 +73,13 @@ def test_the_schema_refuses_what_we_never_write(wrong):
     Draft202012Validator.check_schema(IDS_SCHEMA)
     with pytest.raises(ValidationError):
         IDS.validate(eve(alert())["ids"] | wrong)
+
+
+def test_the_manual_has_every_field_and_kind():
+    page = (Path(__file__).parents[2] / "docs/alerts.md").read_text()
+    fields = {name for name, _ in flattened(eve(alert(application="TLS", evidence={})))}
+    assert {name.rpartition(".")[2] for name in fields} <= set(re.findall(r"(\w+)`", page))
+    for kind in KINDS.values():
+        ids = f"{kind.technique} | {TECHNIQUES[kind.technique].fight} |" if kind.technique else "| |"
+        end = "target" if kind.by_target else "source"
+        assert f"| `{kind.name}` | {kind.signature_id} | {kind.severity} | {end} | {ids}" in page

@@ -37,7 +37,8 @@ def _read(key: str, source: Path | str) -> str:
         raw = os.fsencode(os.environ[source])
     else:
         raise UsageError(f"the variable that {key} names is not set; set it in the probe's environment")
-    secret = raw.decode("utf-8-sig", errors="replace").strip("\r\n")
+    # Blank lines go, but spaces may be part of a password.
+    secret = "\n".join(filter(str.strip, raw.decode("utf-8-sig", errors="replace").splitlines()))
     if (
         not secret
         or not secret.isprintable()

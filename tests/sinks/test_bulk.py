@@ -165,7 +165,7 @@ def test_the_certificate_is_verified_before_the_login_is_sent(pki, monkeypatch, 
     assert set(cluster.logins) == ({"ApiKey a2V5"} if trusted else set())
 
 
-@pytest.mark.parametrize("saved", ["{}", "{}\n", "{}\r\n\r\n", "\ufeff{}\r\n"])
+@pytest.mark.parametrize("saved", ["{}", "{}\n", "{}\r\n \r\n", "\ufeff{}\r\n"])
 def test_a_password_file_may_come_from_any_editor(cluster, tmp_path, saved):
     (path := tmp_path / "password").write_bytes(saved.format(SECRET).encode())
     deliver(cluster, alerts(0, 1), username="probe", password_file=path)

@@ -1,6 +1,7 @@
 """Model bundles: find, load and save them."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -16,7 +17,8 @@ from ids_plugin.detect.graph import Graph
 from ids_plugin.detect.inspection import CounterInspection
 from ids_plugin.detect.manifest import Manifest, manifest_from_json
 from ids_plugin.detect.model import Model
-from ids_plugin.detect.profile import ONNX, Member
+from ids_plugin.detect.profile import ONNX, SPECIALISTS, Member
+from ids_plugin.detect.specialists.ensemble import SpecialistEnsemble
 from ids_plugin.errors import IdsError, UsageError
 
 _PACKAGE = Path(__file__).parent.parent
@@ -38,21 +40,44 @@ class Bundle:
 
     def detector(self, profile: str = "balanced") -> Detector:
         detector = CounterInspection(self.manifest, profile, self.models)
-        detector.usual = self.extras.get(drift.EXTRA)
-        if detector.usual is not None:
-            drift.check(detector.usual, len(detector.columns))
         expected = self.check_verdicts[sorted(self.manifest.profiles).index(profile)]
-        if not len(self.check_rows) or not np.array_equal(detector.judge(self.check_rows), expected):
-            raise IdsError(
-                f"model {self.manifest.name!r} failed its self-check: its verdicts differ from those at "
-                "training; reinstall ids-plugin or train the model again"
-            )
-        return detector
+        passes = len(self.check_rows) > 0 and np.array_equal(detector.judge(self.check_rows), expected)
+        return _checked(detector, passes, self.extras)
 
     def save(self, folder: str | Path) -> None:
         parts = {name: model._asdict() for name, model in self.models.items()}
         parts[_SELF_CHECK] = {"rows": self.check_rows, "verdicts": self.check_verdicts}
         _write(folder, asdict(self.manifest), parts, self.extras)
+
+
+@dataclass(frozen=True)
+class EnsembleBundle:
+    """A whole bundle of specialists in memory."""
+
+    manifest: Manifest
+    parts: Parts
+    check_rows: Array
+    extras: Mapping[str, Array] = field(default_factory=dict)
+
+    def detector(self, profile: str = "balanced", *, exact: bool = False) -> SpecialistEnsemble:
+        return SpecialistEnsemble(self.manifest, profile, self.parts.__getitem__, exact=exact)
+
+    def save(self, folder: str | Path) -> None:
+        answers = [self.detector(name).answers(self.check_rows) for name in sorted(self.manifest.profiles)]
+        check = {"rows": self.check_rows, "answers": np.array(answers, np.float32)}
+        _write(folder, asdict(self.manifest), {**self.parts, _SELF_CHECK: check}, self.extras)
+
+
+def _checked(detector: Detector, passes: bool, extras: Mapping[str, Array]) -> Detector:
+    detector.usual = extras.get(drift.EXTRA)
+    if detector.usual is not None:
+        drift.check(detector.usual, len(detector.columns))
+    if not passes:
+        raise IdsError(
+            f"model {detector.model!r} failed its self-check: its verdicts differ from those at "
+            "training; reinstall ids-plugin or train the model again"
+        )
+    return detector
 
 
 def amend_bundle(
@@ -96,21 +121,23 @@ def find_bundle(name_or_dir: str | Path) -> Path:
     return Path(name_or_dir)
 
 
-def load_detector(name_or_dir: str | Path, profile: str = "balanced") -> Detector:
-    """Reads only the models that the profile needs."""
+def load_detector(name_or_dir: str | Path, profile: str = "balanced", *, exact: bool = False) -> Detector:
+    """Reads only the models that the profile needs. `exact` goes without the specialist ensemble's gate."""
     with _reading(name_or_dir) as folder:
         document = read_document(folder)
-        manifest = manifest_from_json(document)
-        names = manifest.profile(profile).model_names
-        models = {
-            name: (Graph if name == Member("G", ONNX).name else Model)(**read_archive(folder, document, name))
-            for name in names
-        }
-        check = read_archive(folder, document, _SELF_CHECK)
-        extras = read_extras(folder, drift.EXTRA)
-        detector = Bundle(manifest, models, check["rows"], check["verdicts"], extras).detector(profile)
+        manifest, read = manifest_from_json(document), functools.partial(read_archive, folder, document)
+        chosen = manifest.profile(profile)
+        check, extras = read(_SELF_CHECK), read_extras(folder, drift.EXTRA)
+        if chosen.detector == SPECIALISTS:
+            ensemble = SpecialistEnsemble(manifest, profile, read, exact=exact)
+            expected = check["answers"][sorted(manifest.profiles).index(profile)]
+            detector = _checked(ensemble, ensemble.passes(check["rows"], expected), extras)
+        else:
+            graph = Member("G", ONNX).name
+            models = {name: (Graph if name == graph else Model)(**read(name)) for name in chosen.model_names}
+            detector = Bundle(manifest, models, check["rows"], check["verdicts"], extras).detector(profile)
         if exemption.PART in document["parts"]:
-            return exemption.Exempting(detector, Model(**read_archive(folder, document, exemption.PART)))
+            return exemption.Exempting(detector, Model(**read(exemption.PART)))
         return detector
 
 

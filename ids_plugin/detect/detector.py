@@ -1,7 +1,9 @@
 """What the rest of the pipeline may ask of a detector, whatever its method."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from ids_plugin.compiled import Array
 
@@ -16,9 +18,15 @@ class Verdicts(NamedTuple):
 
 class Explanation(NamedTuple):
     votes: list[dict[str, Any]]
-    """Ready for JSON: role, learner, fraction, verdict and score of each model consulted, in order."""
+    """Ready for JSON: role, learner, verdict and score of each model consulted, in order."""
     drivers: list[tuple[str, float]]
     """The columns that pushed towards "attack", strongest first. Their weights add up to 1."""
+
+
+def drivers_from(columns: Sequence[str], pushes: Array) -> list[tuple[str, float]]:
+    strongest = np.argsort(-pushes, kind="stable")[: np.count_nonzero(pushes > 0)]
+    shares = (pushes[strongest] / pushes[strongest].sum()).tolist()
+    return [(columns[k], share) for k, share in zip(strongest, shares, strict=True)]
 
 
 class Detector(Protocol):

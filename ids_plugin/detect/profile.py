@@ -1,4 +1,4 @@
-"""A profile: which learner fills each role of counter-inspection, and at what thresholds."""
+"""A profile: which detector a bundle runs, and at what thresholds."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ ONNX = "ONNX"  # a first stage that was fitted elsewhere
 ROLES = ("G", "EM", "EB")  # first stage, malicious-biased experts, benign-biased experts
 FRACTIONS = (0.1, 0.2, 0.3)
 KIND_MODEL = "kind"
+SPECIALISTS = "specialists"
 
 
 class Member(NamedTuple):
@@ -37,19 +38,33 @@ class Thresholds(NamedTuple):
     eb: float = 0.5
 
 
+class EnsembleThresholds(NamedTuple):
+    """What the three thresholds mean to the specialist ensemble."""
+
+    meta: float
+    novelty: float
+    doubt: float
+    """The gate settles a row if the probability of its being wrong is below this."""
+
+
 @dataclass(frozen=True)
 class Profile:
     detector: str
-    """Learners as G-EM-EB, or G for the first stage alone. Given in any case, and kept in capitals."""
+    """Learners as G-EM-EB, or G for the first stage alone. Given in any case, and kept in capitals.
+
+    Or `SPECIALISTS`, which has no `members`.
+    """
     thresholds: Thresholds = field(default_factory=Thresholds)
     settings: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         first, *experts = learners = [part.strip() for part in self.detector.upper().split("-")]
-        if first not in (*LEARNERS, ONNX) or len(experts) not in (0, 2) or set(experts) - set(TREE_LEARNERS):
+        if learners == [SPECIALISTS.upper()]:
+            learners = [SPECIALISTS]
+        elif first not in (*LEARNERS, ONNX) or len(experts) not in (0, 2) or set(experts) - {*TREE_LEARNERS}:
             raise UsageError(
                 f"{self.detector!r} is not a detector; write G-EM-EB or G alone, such as DT-RF-HGB, "
-                f"from {', '.join(TREE_LEARNERS)}, with LR or ONNX allowed as G"
+                f"from {', '.join(TREE_LEARNERS)}, with LR or ONNX allowed as G; or {SPECIALISTS}"
             )
         if not all(0 <= threshold <= 1 for threshold in self.thresholds):
             raise UsageError(f"thresholds are probabilities; give 0 to 1, not {tuple(self.thresholds)}")

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ids_plugin.detect.manifest import Manifest
+from ids_plugin.detect.profile import SPECIALISTS, EnsembleThresholds, Profile
 
 
 def show_list(manifests: Sequence[Manifest], console: Console) -> None:
@@ -31,7 +32,7 @@ def show_card(manifest: Manifest, console: Console) -> None:
         {
             "profile": name,
             "detector": profile.detector,
-            "thresholds": " ".join(f"{value:g}" for value in profile.thresholds),
+            "thresholds": _thresholds(profile),
             **profile.settings,
         }
         for name, profile in manifest.profiles.items()
@@ -53,6 +54,14 @@ def show_card(manifest: Manifest, console: Console) -> None:
             console.print(Text(heading, style="bold"))
             console.print(_table(content) if isinstance(content, list) else Text(str(content)), end="\n")
             console.print()
+
+
+def _thresholds(profile: Profile) -> str:
+    if profile.detector == SPECIALISTS:
+        return ", ".join(
+            f"{name} {value:.3g}" for name, value in EnsembleThresholds(*profile.thresholds)._asdict().items()
+        )
+    return " ".join(f"{value:g}" for value in profile.thresholds)
 
 
 def _table(rows: Sequence[Mapping[str, Any]]) -> Table:

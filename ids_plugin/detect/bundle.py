@@ -86,7 +86,7 @@ def amend_bundle(
     """Copy a bundle under the name of its new folder, with these parts, extras and card entries."""
     with _reading(source) as folder:
         document = read_document(folder)
-        kept = {part: read_archive(folder, document, part) for part in document.pop("parts")}
+        kept = {part: read_archive(folder, document, part) for part in document["parts"]}
     document |= {"name": out.resolve().name, "card": {**document["card"], **card}}
     _write(out, document, {**kept, **parts}, extras)
 

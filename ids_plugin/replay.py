@@ -1,4 +1,4 @@
-"""Captures through the pipeline, as fast as they can be read."""
+"""Captures, exports and logs through the pipeline, as fast as they can be read."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -7,13 +7,17 @@ from typing import Any
 
 from ids_plugin.capture.files import Reading, read_frames
 from ids_plugin.detect.detector import Detector
-from ids_plugin.features.schema import ExtractorOptions, extract_all, load_schema
+from ids_plugin.exports.files import read_records, sort_inputs
+from ids_plugin.exports.source import ExportSource, require_exportable
+from ids_plugin.features.schema import ExtractorOptions, Rows, Schema, extract_all, load_schema
+from ids_plugin.flow.record import FlowBatch
 from ids_plugin.formats.flow_table import WHOLE_FLOWS, feature_lines, flow_lines
 from ids_plugin.incidents.alert import Alert
 from ids_plugin.meters.source import FlowSource
 from ids_plugin.pipeline import Pipeline
 from ids_plugin.report.summary import IncidentList
 from ids_plugin.settings import Settings
+from ids_plugin.subscribers.tracker import Subscribers
 
 Paths = Iterable[str | Path]
 
@@ -33,9 +37,14 @@ def replay(
             incidents.add(alerts)
             emit(alerts)
 
-    with Pipeline(detector, settings) as pipeline:
-        for frames in read_frames(paths, reading):
+    inputs = sort_inputs(paths, settings, reading)
+    with Pipeline(detector, settings, packets=bool(inputs.captures), exports=inputs.has_records) as pipeline:
+        for frames in read_frames(inputs.captures, reading):
             report(pipeline.add(frames))
+        for records in read_records(inputs, settings, reading):
+            report(pipeline.add_records(records))
+        if pipeline.exports:
+            reading.warnings += pipeline.exports.warnings()
         report(pipeline.finish())
         _note_losses(pipeline.source, reading)
         counters = pipeline.counters()
@@ -45,6 +54,8 @@ def replay(
         "seconds": round(time.monotonic() - began, 3),
         **counters,
         "flows": counters["meter"]["flows"],
+        **({"exports": dict(reading.exports)} if inputs.has_records else {}),
+        "traffic": pipeline.traffic.rates(),
         "redated": reading.counters["redated"],
         "warnings": reading.warnings,
         "errors": reading.errors,
@@ -55,21 +66,51 @@ def replay(
 
 def flows_csv(paths: Paths, schema_name: str, settings: Settings, reading: Reading) -> Iterator[memoryview]:
     """Whole flows for the schema `flow`, and otherwise the rows that a model of that schema would judge."""
-    schema = None if schema_name == "flow" else load_schema(schema_name)
-    source = FlowSource(settings, schema.cuts if schema else WHOLE_FLOWS, live=False)
-    batches = source.read(read_frames(paths, reading))
-    if schema:
-        extractor = schema.extractor(ExtractorOptions(settings.limits.windows))
-        yield from feature_lines(schema, extract_all(extractor, (batch.records for batch in batches)))
+    if schema_name == "flow":
+        yield from flow_lines(read_flows(paths, None, settings, reading))
     else:
-        yield from flow_lines(batches)
-    _note_losses(source, reading)
+        schema = load_schema(schema_name)
+        yield from feature_lines(schema, read_rows(paths, schema, settings, reading))
+
+
+def read_rows(paths: Paths, schema: Schema, settings: Settings, reading: Reading) -> Iterator[Rows]:
+    batches = read_flows(paths, schema, settings, reading)
+    extractor = schema.extractor(ExtractorOptions(settings.limits.windows))
+    return extract_all(extractor, (batch.records for batch in batches))
+
+
+def read_flows(
+    paths: Paths, schema: Schema | None, settings: Settings, reading: Reading
+) -> Iterator[FlowBatch]:
+    """Cut as a schema wants them, or whole. Those of captures come before those of exports and logs."""
+    inputs = sort_inputs(paths, settings, reading)
+    if schema and inputs.has_records:
+        require_exportable(schema)
+    cuts, needs = (schema.cuts, schema.needs) if schema else (WHOLE_FLOWS, frozenset())
+
+    def batches() -> Iterator[FlowBatch]:
+        if inputs.captures:
+            source = FlowSource(settings, cuts, live=False)
+            yield from source.read(read_frames(inputs.captures, reading))
+            _note_losses(source, reading)
+        if inputs.has_records:
+            subscribers = Subscribers(settings.subscribers, live=False, state_dir=settings.state_dir)
+            exports = ExportSource(settings, cuts, needs, subscribers, live=False)
+            yield from exports.read(read_records(inputs, settings, reading))
+            reading.warnings += exports.warnings()
+
+    return batches()
 
 
 def _note_losses(source: FlowSource, reading: Reading) -> None:
     # With no flow at all, "no incidents" would be a claim about traffic that nobody looked at.
     blind = not source.meter.counters()["flows"]
     (reading.errors if blind else reading.warnings).extend(source.warnings())
+    if (unread := source.ignored["not_ip"] + source.ignored["link_type"]) > source.packets / 2:
+        reading.warnings.append(
+            f"{unread:,} of {source.packets:,} packets hold no IP that can be read, and were not judged; "
+            "unless they are ARP or the like, capture where the traffic is not wrapped or encrypted"
+        )
     if redated := reading.counters["redated"]:
         reading.warnings.append(
             f"{redated:,} packets were dated far from their neighbours and took their time; "

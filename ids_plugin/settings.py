@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import platformdirs
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from ids_plugin.exports.settings import ExportSettings
 from ids_plugin.formats.registry import FORMATS
 from ids_plugin.incidents.policy import Policy
 from ids_plugin.sinks.settings import SinkSettings
@@ -88,6 +89,16 @@ class Limits(_Section):
         description="Windows of hosts, pairs and services, at about 430 bytes each. "
         "Allow 100 for each subscriber that is active in a minute.",
     )
+    records: int = Field(
+        default=1 << 21,
+        ge=1 << 14,
+        le=1 << 28,
+        description="Exported records that wait to be put in order, at 160 bytes each, and as many again "
+        "that came too late. This memory is claimed as it is needed.",
+    )
+
+
+SMALLEST_LIMITS = Limits(flows=1 << 10, windows=1 << 16, records=1 << 14)
 
 
 class Settings(_Section):
@@ -113,6 +124,7 @@ class Settings(_Section):
         "Unless set, `~/.local/state/ids-plugin`.",
     )
     capture: CaptureSettings = Field(default_factory=CaptureSettings, description="Where packets come from.")
+    exports: ExportSettings = Field(default_factory=ExportSettings, description="Flow exports and logs.")
     sinks: tuple[SinkSettings, ...] = Field(
         default=(), description="Where events go. With none, to standard output."
     )

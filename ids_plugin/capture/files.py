@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import sys
+import weakref
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -28,6 +29,9 @@ class Reading:
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Traffic was left unread. Whatever could be read has been."""
+    exports: Counter[str] = field(default_factory=Counter)
+    """What became of export messages and lines of logs."""
+    pipes: dict[str, Window] = field(default_factory=dict)
 
 
 def read_frames(paths: Iterable[str | Path], reading: Reading | None = None) -> Iterator[Frames]:
@@ -52,14 +56,36 @@ def _with_first_time(path: str, batches: Iterator[Frames]) -> tuple[int, Iterato
     return int(first.times[0]) if first else 0, batches
 
 
+def name_of(path: str) -> str:
+    return "standard input" if path == STDIN else path
+
+
+def is_capture(magic: bytes) -> bool:
+    return magic == pcapng.MAGIC or magic in pcap.MAGICS
+
+
+@contextlib.contextmanager
+def opened(path: str, reading: Reading) -> Iterator[Window | None]:
+    """None if it cannot be opened, which is noted. A pipe is kept open, since it cannot be read twice."""
+    with contextlib.ExitStack() as stack:
+        window = reading.pipes.get(path)
+        try:
+            if not window and path != STDIN and Path(path).is_file():
+                window = Window(stack.enter_context(Path(path).open("rb")))
+            elif not window:
+                file: Any = sys.stdin.buffer if path == STDIN else Path(path).open("rb")  # noqa: SIM115
+                window = reading.pipes[path] = Window(file)
+                if path != STDIN:
+                    weakref.finalize(window, file.close)
+        except OSError as error:
+            reading.errors.append(f"{name_of(path)}: {error.strerror}; give a readable capture or log")
+        yield window
+
+
 def _read_file(path: str, reading: Reading) -> Generator[Frames, None, None]:
-    name = "standard input" if path == STDIN else path
-    try:
-        opened: Any = contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else Path(path).open("rb")  # noqa: SIM115
-        with opened as file:
-            yield from _read_stream(name, Window(file), reading)
-    except OSError as error:
-        reading.errors.append(f"{name}: {error.strerror}; give a readable pcap or pcapng file")
+    with opened(path, reading) as window:
+        if window:
+            yield from _read_stream(name_of(path), window, reading)
 
 
 def _read_stream(name: str, window: Window, reading: Reading) -> Iterator[Frames]:
@@ -70,8 +96,11 @@ def _read_stream(name: str, window: Window, reading: Reading) -> Iterator[Frames
             reading.errors.append(f"{name}: is empty, without even a capture header; capture it again")
             return
         magic = window.peek(4)
-        if magic != pcapng.MAGIC and magic not in pcap.MAGICS:
-            reading.errors.append(f"{name}: is not a pcap or pcapng capture; convert it with editcap")
+        if not is_capture(magic):
+            reading.errors.append(
+                f"{name}: is not a pcap or pcapng capture, an IPFIX file or a flow log with its header; "
+                "convert a capture with editcap"
+            )
             return
         for frames in pcapng.read(window) if magic == pcapng.MAGIC else pcap.read(window):
             links = frames.index["link"]

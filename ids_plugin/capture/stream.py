@@ -80,6 +80,12 @@ class Window:
             raise CutShort
         return self.data[self.at : self.at + count].tobytes()
 
+    def head(self, most: int) -> bytes:
+        """So many of the next bytes, or all that there are."""
+        if len(self.data) - self.at < most:
+            self._refill(most)
+        return self.data[self.at : self.at + most].tobytes()
+
     def require(self, count: int) -> bool:
         """Make this many bytes available. False at a clean end; `CutShort` when there are only some."""
         if len(self.data) - self.at < count:

@@ -16,26 +16,37 @@ from ids_plugin.cli import options
 @options.meter
 @options.event_format
 @options.identity
+@options.in_captures
 @options.summary
+@click.option("--report", "report_file", type=options.OUTPUT_FILE, help="Write the incidents here, as HTML.")
 @options.config
 @click.option("--sinks", "to_sinks", is_flag=True, help="Feed the sinks even of a live daemon's file.")
-def replay(inputs: tuple[str, ...], summary_file: Path | None, to_sinks: bool, **flags: Any) -> None:
-    """Name the attacks in captures.
+def replay(
+    inputs: tuple[str, ...], summary_file: Path | None, report_file: Path | None, to_sinks: bool, **flags: Any
+) -> None:
+    """Name the attacks in captures and flow logs.
 
-    An INPUT is a pcap or pcapng file, compressed or not, or - for standard input. Alerts go to standard
-    output, one JSON line each, or to the sinks of a file that names no interface.
+    An INPUT is a pcap, pcapng or IPFIX file, or a log of Zeek, Suricata, Argus, nfdump or `flows`. It may be
+    compressed, or - for standard input. Alerts go to standard output, one JSON line each, or to the sinks
+    of a file that names no live input.
     """
     from ids_plugin import replay as offline
     from ids_plugin.cli import terminal
-    from ids_plugin.cli.output import alert_output
+    from ids_plugin.cli.output import alert_output, reported
     from ids_plugin.detect.bundle import load_detector
 
     settings = options.settings_from(flags)
     detector = load_detector(settings.model, settings.profile)
-    options.check_output(summary_file, inputs + options.files_named(flags))
-    with alert_output(settings, inputs, to_sinks) as emit, terminal.reading(inputs) as reading:
-        summary = offline.replay(inputs, detector, settings, emit, reading)
-    terminal.report_summary(summary, summary_file)
+    named = inputs + options.files_named(flags)
+    options.check_output(summary_file, named)
+    options.check_output(report_file, named)
+    if report_file and summary_file and report_file.resolve() == summary_file.resolve():
+        raise click.UsageError("--report and --summary name the same file; give each its own")
+    with alert_output(settings, inputs, to_sinks) as send, reported(send, settings, report_file) as page:
+        with terminal.reading(inputs) as reading:
+            summary = offline.replay(inputs, detector, settings, page.emit, reading)
+        terminal.report_summary(summary, summary_file)
+        page.write(summary)
     terminal.report_problems(reading)
 
 
@@ -49,9 +60,10 @@ def replay(inputs: tuple[str, ...], summary_file: Path | None, to_sinks: bool, *
     help="flow, or probe for the default model's rows.",
 )
 @options.meter
+@options.in_captures
 @options.config
 def flows(inputs: tuple[str, ...], schema: str, **flags: Any) -> None:
-    """Print the flows of captures as CSV."""
+    """Print the flows of captures, exports and logs as CSV."""
     from ids_plugin.cli import terminal
     from ids_plugin.replay import flows_csv
 

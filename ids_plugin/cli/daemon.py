@@ -14,6 +14,9 @@ from ids_plugin.errors import UsageError
 @click.command()
 @options.interfaces
 @options.capture_filter
+@options.listen
+@options.exporters
+@options.follow
 @options.config
 @options.model
 @options.profile
@@ -22,7 +25,7 @@ from ids_plugin.errors import UsageError
 @options.identity
 @options.summary
 def run(summary_file: Path | None, **flags: Any) -> None:
-    """Name the attacks on live interfaces.
+    """Name the attacks on live interfaces, in flow exports and in growing logs.
 
     Events go to the configured sinks, or else to standard output. SIGHUP reloads the model, the profile and
     the allow-list. SIGTERM and Ctrl-C report what is still open, and stop.
@@ -34,7 +37,7 @@ def run(summary_file: Path | None, **flags: Any) -> None:
     options.check_output(summary_file, options.files_named(flags))
     summary = service.run(lambda: options.settings_from(flags))
     terminal.report_summary(summary, summary_file)
-    for name, link in summary["interfaces"].items():
+    for name, link in summary.get("interfaces", {}).items():
         if link["dropped"]:
             click.echo(f"Warning: the kernel dropped {link['dropped']:,} packets on {name}", err=True)
 
@@ -42,6 +45,9 @@ def run(summary_file: Path | None, **flags: Any) -> None:
 @click.command()
 @options.interfaces
 @options.capture_filter
+@options.listen
+@options.exporters
+@options.follow
 @options.config
 @options.model
 @options.profile

@@ -41,8 +41,33 @@ interfaces = click.option(
     "--interface", "-i", "interfaces", multiple=True, metavar="IF", help="Capture here. It can be repeated."
 )
 capture_filter = click.option("--filter", metavar="BPF", help="Only packets that match, as in tcpdump.")
+in_captures = click.option(
+    "--exports",
+    "in_captures",
+    is_flag=True,
+    default=None,
+    help="Read the NetFlow, IPFIX and sFlow inside a capture, instead of metering it.",
+)
+listen = click.option(
+    "--listen",
+    multiple=True,
+    metavar="udp://HOST:PORT",
+    help="Collect flow exports here. tcp:// takes IPFIX.",
+)
+exporters = click.option(
+    "--exporter",
+    "exporters",
+    multiple=True,
+    metavar="NETWORK",
+    help="Who may export. Needed beyond loopback.",
+)
+follow = click.option("--follow", multiple=True, metavar="LOG", help="Read this flow log as it grows.")
 
-_SECTIONS = {"identity": "subscribers", "interfaces": "capture", "filter": "capture"}
+_SECTIONS = {
+    "identity": "subscribers",
+    **dict.fromkeys(("interfaces", "filter"), "capture"),
+    **dict.fromkeys(("in_captures", "listen", "exporters", "follow"), "exports"),
+}
 
 
 def settings_from(flags: dict[str, Any]) -> "Settings":
@@ -54,9 +79,14 @@ def settings_from(flags: dict[str, Any]) -> "Settings":
         from ids_plugin.config.loader import read_settings
 
         return read_settings(flags["config"], given)
+    from pydantic import ValidationError
+
     from ids_plugin.settings import Settings
 
-    return Settings(**given)
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        raise UsageError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
 def files_named(flags: dict[str, Any]) -> tuple[str, ...]:

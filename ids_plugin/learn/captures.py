@@ -10,8 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ids_plugin.capture.files import Reading, opened
 from ids_plugin.compiled import Array
 from ids_plugin.errors import IdsError
+from ids_plugin.exports.logs.labels import LABELS
+from ids_plugin.exports.logs.reader import HEAD, recognise
 from ids_plugin.flow.address import network_range, within
 from ids_plugin.incidents.kinds import BENIGN, KINDS, name_for
 
@@ -30,20 +33,34 @@ class Capture:
     mixed: bool = False
     """Whether it holds other traffic, of which nothing is known."""
     origin: str = ""
+    labelled: bool = False
+    """Whether it is a flow log in which each record has its own label."""
 
     def is_attack(self, records: Array) -> Array:
         """Which flows or packets go from an attacker to a victim."""
+        if self.labelled:
+            return np.asarray(records["application"] > LABELS.index(BENIGN))
         if self.kind == BENIGN:
             return np.zeros(len(records), bool)
         return within(records, "src", self.attackers) & within(records, "dst", self.victims)
 
     def labels(self, records: Array) -> Array:
+        if self.labelled:
+            return np.asarray(np.array(LABELS)[records["application"]])
         other = UNLABELLED if self.mixed and self.kind != BENIGN else BENIGN
         return np.where(self.is_attack(records), self.kind, other)
 
 
+def is_labelled_log(path: Path) -> bool:
+    with opened(str(path), Reading()) as window:
+        layout = window and path.is_file() and recognise(window.head(HEAD))
+    return bool(layout and layout.labelled)
+
+
 def read_captures(manifest: Path) -> list[Capture]:
-    """Rows in the group `exports`, which are no packet captures, are left out."""
+    """Rows in the group `exports` are left out. A labelled flow log is its own manifest."""
+    if is_labelled_log(manifest):
+        return [Capture(manifest, "anomaly", origin=manifest.name, labelled=True)]
     captures = []
     for line, row in _rows(manifest):
         if row.get("group", "").lower() != "exports":

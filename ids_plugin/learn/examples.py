@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ids_plugin.capture.files import Reading, read_frames
+from ids_plugin.capture.files import Reading
 from ids_plugin.compiled import Array
 from ids_plugin.errors import IdsError
-from ids_plugin.features.schema import ExtractorOptions, Rows, Schema, extract_all
+from ids_plugin.features.schema import Rows, Schema
 from ids_plugin.incidents.kinds import BENIGN
 from ids_plugin.learn.captures import UNLABELLED, Capture
 from ids_plugin.learn.maturity import taught_labels
-from ids_plugin.meters.source import FlowSource
+from ids_plugin.replay import read_rows
 from ids_plugin.settings import Settings
 
 
@@ -32,9 +32,7 @@ def concatenated(parts: Iterable[Examples], width: int) -> Examples:
 
 def rows_of(capture: Capture, schema: Schema, settings: Settings) -> Iterator[Rows]:
     reading = Reading()
-    batches = FlowSource(settings, schema.cuts, live=False).read(read_frames([capture.path], reading))
-    extractor = schema.extractor(ExtractorOptions(settings.limits.windows))
-    yield from extract_all(extractor, (batch.records for batch in batches))
+    yield from read_rows([capture.path], schema, settings, reading)
     if reading.errors:
         raise IdsError(reading.errors[0])
 

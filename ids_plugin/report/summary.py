@@ -90,14 +90,21 @@ def _sentences(summary: dict[str, Any]) -> list[str]:
     found = f"{total:,} incident{'s' * (total != 1)}" if total else "No incidents"
     if total > _MAX_SHOWN:
         found += f" (the {_MAX_SHOWN} largest are shown)"
+    exports = summary.get("exports")
+    read = [f"{packets:,} packets"] * bool(packets or not exports)
+    read += [f"{exports['records']:,} flow records"] if exports else []
     sentences = [
-        f"{found} in {packets:,} packets and {summary['flows']:,} flows, judged by {summary['model']} "
+        f"{found} in {', '.join(read)} and {summary['flows']:,} flows, judged by {summary['model']} "
         f"({summary['profile']}) in {summary['seconds']:.1f} s."
     ]
     if ignored:
         reasons = ", ".join(f"{count:,} {_REASONS[reason]}" for reason, count in ignored.items())
         sentences.append(f"Ignored packets: {reasons}.")
-    if not summary["flows"]:
+    if exports and (unused := _unused_records(exports | summary.get("records", {}))):
+        sentences.append(f"Not judged: {unused}.")
+    if not summary["flows"] and exports:
+        sentences.append("There was nothing to judge: no usable flow record was read.")
+    elif not summary["flows"]:
         sentences.append(
             "There was nothing to judge: "
             + ("no packet held readable IP traffic." if packets else "no packets were read.")
@@ -105,6 +112,25 @@ def _sentences(summary: dict[str, Any]) -> list[str]:
     return sentences
 
 
+def _unused_records(counts: dict[str, int]) -> str:
+    return ", ".join(f"{counts[name]:,} {text}" for name, text in _RECORD_REASONS.items() if counts.get(name))
+
+
+_RECORD_REASONS = {
+    "no_template": "sets with no template",
+    "no_addresses": "records with no addresses",
+    "counters_only": "samples of counters only",
+    "other_samples": "samples of other kinds",
+    "ignored_empty": "records of no packets",
+    "malformed": "malformed messages",
+    "bad_lines": "bad lines",
+    "other_lines": "lines that are not IP flows",
+    "other_packets": "packets that are not exports",
+    "lost_records": "records lost on the way",
+    "lost_datagrams": "datagrams lost on the way",
+    "refused": "messages from unlisted exporters",
+    "dropped": "messages that found the queue full",
+}
 _REASONS = {
     "not_ip": "not IP (such as ARP)",
     "link_type": "of an unreadable link type",

@@ -15,6 +15,9 @@ from ids_plugin.capture.interfaces import Interface, merging_offloads
 from ids_plugin.capture.live import check_capture
 from ids_plugin.detect.bundle import load_detector
 from ids_plugin.errors import IdsError
+from ids_plugin.exports.listener import bind
+from ids_plugin.exports.logs.follow import check_log
+from ids_plugin.exports.source import require_exportable
 from ids_plugin.pipeline import schema_for
 from ids_plugin.service.state import keeps_state
 from ids_plugin.settings import Settings, host_and_port
@@ -33,8 +36,10 @@ def check(settings: Settings) -> Iterator[Result]:
     steps: list[Callable[[Settings], Iterator[Result]]] = [
         _model,
         *(partial(_interface, name) for name in settings.capture.interfaces),
+        *(partial(_listener, address) for address in settings.exports.listen),
+        *(partial(_log, path) for path in settings.exports.follow),
         *(partial(_sink, sink) for sink in settings.sinks),
-        *([_state, _metrics] if settings.capture.interfaces else []),
+        *([_state, _metrics] if settings.capture.interfaces or settings.exports.live else []),
         _subscribers,
     ]
     for step in steps:
@@ -57,7 +62,9 @@ def interface_warnings(interface: Interface) -> list[str]:
 def _model(settings: Settings) -> Iterator[Result]:
     _require_writable(Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("ids-plugin")))
     detector = load_detector(settings.model, settings.profile)
-    schema_for(detector)
+    schema = schema_for(detector)
+    if settings.exports.live:
+        require_exportable(schema)
     yield Result("ok", f"model {detector.model} ({detector.profile}) passes its self-check")
 
 
@@ -67,6 +74,23 @@ def _interface(name: str, settings: Settings) -> Iterator[Result]:
     if not interface.up:
         yield Result("warning", f"{name} is down; check its cable, or run: ip link set {name} up")
     yield from (Result("warning", text) for text in interface_warnings(interface))
+
+
+def _listener(address: str, settings: Settings) -> Iterator[Result]:
+    try:
+        bind(address).close()
+    except IdsError as error:
+        yield Result("warning", f"{error}, unless the daemon is running")
+    else:
+        yield Result("ok", f"exports can be collected on {address}")
+
+
+def _log(path: Path, settings: Settings) -> Iterator[Result]:
+    check_log(path)
+    if path.exists():
+        yield Result("ok", f"{path} can be followed")
+    else:
+        yield Result("warning", f"{path} does not exist; it will be followed once it does")
 
 
 def _sink(sink: SinkSettings, settings: Settings) -> Iterator[Result]:
@@ -79,7 +103,7 @@ def _sink(sink: SinkSettings, settings: Settings) -> Iterator[Result]:
 
 
 def _state(settings: Settings) -> Iterator[Result]:
-    if keeps_state(settings):
+    if keeps_state(settings) or settings.exports.listen:
         _require_writable(settings.state_dir / "spool")
         _require_writable(settings.state_dir)
         yield Result("ok", f"{settings.state_dir} can be written")

@@ -20,8 +20,11 @@ RECOVERIES = {
     "mostly_ipsec": "most traffic is readable again",
     "pfcp_ignored": "PFCP is being followed",
     "sessions_full": "the subscriber table has room again",
+    "export_loss": "flow records are no longer being lost",
+    "export_unusable": "all flow records can be used again",
+    "exports_silent": "flow records are arriving again",
     "meter_restarted": "NFStream's worker is running steadily",
-    "state_unsaved": "the subscriber table is being saved again",
+    "state_unsaved": "the state is being saved again",
     "reload_failed": "the configuration has been reloaded",
 }
 """Every code that is raised here, and what is said when it is over."""
@@ -32,6 +35,22 @@ _LOSSES = {
     ("meter", "dropped_overload"): ("overload", "NFStream shed {:,} packets; use the native meter"),
     ("meter", "flows_cut_early"): ("overload", "{:,} flows were cut early; raise limits.flows"),
     ("incidents", "closed_early"): ("overload", "{:,} incidents were closed early, as too many are open"),
+    ("exports", "lost_records"): (
+        "export_loss",
+        "{:,} records were lost on the way; raise net.core.rmem_max",
+    ),
+    ("exports", "lost_datagrams"): (
+        "export_loss",
+        "{:,} datagrams were lost on the way; raise net.core.rmem_max",
+    ),
+    ("exports", "dropped"): ("overload", "{:,} export messages found the queue full; use a faster profile"),
+    ("exports", "refused"): ("export_unusable", "{:,} messages came from addresses not in exports.exporters"),
+    ("exports", "no_template"): ("export_unusable", "{:,} sets had no template; send templates more often"),
+    ("exports", "malformed"): ("export_unusable", "{:,} export messages were malformed; check the exporter"),
+    ("exports", "bad_lines"): (
+        "export_unusable",
+        "{:,} lines of a log were unreadable; replay it to see why",
+    ),
     ("meter", "nfstream_restarts"): ("meter_restarted", "NFStream's worker failed and was restarted"),
     ("subscribers", "pfcp_messages_table_full"): (
         "sessions_full",
@@ -95,6 +114,7 @@ class Health:
         for code, message, interface in [
             *known,
             *self._on_links(now, counters),
+            *self._on_exports(now, counters),
             *self._inside(now, counters),
         ]:
             key = code, interface
@@ -130,11 +150,28 @@ class Health:
                 remedy = "raise capture.buffer_mb, or narrow capture.filter"
                 yield Finding("capture_loss", f"the kernel dropped {dropped:,} packets; {remedy}", name)
 
+    def _on_exports(self, now: int, counters: dict[str, Any]) -> Iterator[Finding]:
+        if not (troubles := counters.get("export_troubles")):
+            return
+        if troubles["state_unsaved"]:
+            yield Finding("state_unsaved", troubles["state_unsaved"])
+        if self._growth(counters["exports"]["records"], "exports", "records") or "" not in self._heard:
+            self._heard[""] = now
+        if now - self._heard[""] >= self._silence * SECOND:
+            missing = "".join(f", and {path} cannot be opened" for path in troubles["missing_logs"])
+            yield Finding(
+                "exports_silent", f"no flow record for {self._silence} s{missing}; check the source"
+            )
+        for name, total in counters["records"].items():
+            if name.startswith("ignored_no_") and (count := self._growth(total, "records", name)):
+                columns = name.removeprefix("ignored_no_").replace("_and_", ", ")
+                yield Finding("export_unusable", f"the model needs {columns}, which {count:,} records lack")
+
     def _inside(self, now: int, counters: dict[str, Any]) -> Iterator[Finding]:
         if (lag := counters["lag_seconds"]) > MAX_LAG_SECONDS:
             yield Finding("overload", f"the probe is {lag:.1f} s behind the link; give it a core of its own")
         for (section, name), (code, message) in _LOSSES.items():
-            if count := self._growth(counters[section].get(name, 0), section, name):
+            if count := self._growth(counters.get(section, {}).get(name, 0), section, name):
                 yield Finding(code, message.format(count))
         # Heartbeats may be minutes apart, and only a restart can configure peers, so this one stays raised.
         if counters["subscribers"]["pfcp_packets_untrusted"] and not self._follows_pfcp:

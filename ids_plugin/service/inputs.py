@@ -1,11 +1,13 @@
 """What the daemon's loop reads from."""
 
+from contextlib import ExitStack, closing
 from typing import Any, Protocol
 
 from ids_plugin.capture.clock import SteadyClock
 from ids_plugin.capture.live import LiveCapture
 from ids_plugin.incidents.alert import Alert
 from ids_plugin.pipeline import Pipeline
+from ids_plugin.service.collecting import Exports
 from ids_plugin.settings import Settings
 
 
@@ -37,4 +39,11 @@ class Packets(LiveCapture):
 
 
 def open_inputs(settings: Settings, clock: SteadyClock) -> list[Input]:
-    return [Packets(settings.capture, clock)]
+    with ExitStack() as undo:
+        inputs: list[Input] = []
+        if settings.exports.live:
+            inputs.append(undo.enter_context(closing(Exports(settings, clock))))
+        if settings.capture.interfaces:
+            inputs.append(Packets(settings.capture, clock))
+        undo.pop_all()
+    return inputs

@@ -33,9 +33,9 @@ def run(read_settings: Callable[[], Settings]) -> dict[str, Any]:
     requests = Requests()
     signal.signal(signal.SIGHUP, lambda *_: setattr(requests, "reload", True))
     settings = read_settings()
-    if not settings.capture.interfaces:
+    if not (settings.capture.interfaces or settings.exports.live):
         raise UsageError(
-            "there is nothing to capture from; give --interface, or capture.interfaces in a file"
+            "there is nothing to capture from; give --interface, --listen or --follow, or a file with them"
         )
     for name in settings.capture.interfaces:
         for warning in interface_warnings(check_capture(name, settings.capture)):
@@ -46,7 +46,8 @@ def run(read_settings: Callable[[], Settings]) -> dict[str, Any]:
         sys.setswitchinterval(0.0002)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(requests, "stop", True))
-        log.info("Capturing on %s.", ", ".join(settings.capture.interfaces))
+        if settings.capture.interfaces:
+            log.info("Capturing on %s.", ", ".join(settings.capture.interfaces))
         began = time.monotonic()
         daemon.run(requests)
         counters = daemon.counters()
@@ -70,7 +71,13 @@ def _assemble(settings: Settings, stack: ExitStack) -> Parts:
     warm_up(detector, settings)
     policy = allowing_own_traffic(settings.alerts, settings.sinks)
     pipeline = stack.enter_context(
-        Pipeline(detector, settings.model_copy(update={"alerts": policy}), live=True)
+        Pipeline(
+            detector,
+            settings.model_copy(update={"alerts": policy}),
+            live=True,
+            packets=bool(settings.capture.interfaces),
+            exports=settings.exports.live,
+        )
     )
     if pipeline.counters()["subscribers"]["state_damaged"]:
         log.warning(

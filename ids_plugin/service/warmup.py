@@ -2,6 +2,8 @@
 
 import struct
 import tempfile
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,16 +13,27 @@ from ids_plugin.capture import ring
 from ids_plugin.capture.frames import FRAME, RAW, Frames
 from ids_plugin.compiled import Array
 from ids_plugin.detect.detector import Detector, Verdicts
+from ids_plugin.exports.collector import Collector
+from ids_plugin.exports.logs.reader import LogReader
+from ids_plugin.exports.templates import Origin
 from ids_plugin.flow.record import FLOW, SECOND, UDP, UPLINK
 from ids_plugin.formats.messages import to_messages
 from ids_plugin.incidents.policy import Policy
 from ids_plugin.pipeline import Pipeline
-from ids_plugin.settings import Limits, Settings
+from ids_plugin.settings import SMALLEST_LIMITS, Settings
 from ids_plugin.subscribers.networks import PFCP_PORT
 from ids_plugin.subscribers.settings import SubscriberSettings
 
 _PACKETS = 16
 _PEERS = bytes([192, 0, 2, 1, 192, 0, 2, 2])
+_IPFIX = struct.pack(
+    ">HH12x10HHH8s6p", 10, 54, 2, 20, 256, 3, 8, 4, 12, 4, 455, 65535, 256, 18, _PEERS, b"00101"
+)
+_SFLOW = struct.pack(">II12x3I32x6I16x", 5, 0, 1, 1, 72, 1, 32, 1, 16, 0, 16)
+_LOGS = (
+    b"ts,id.orig_h,id.resp_h,proto,conn_state\n1,::1,::2,udp,S0\n",
+    b'{"timestamp":1,"event_type":"flow"}\n',
+)
 
 
 class _Alarmist:
@@ -44,17 +57,32 @@ def warm_up(detector: Detector, settings: Settings) -> None:
         small = {
             "state_dir": Path(folder),
             "alerts": Policy(),
-            "limits": Limits(flows=1 << 10, windows=1 << 16),
+            "limits": SMALLEST_LIMITS,
             "subscribers": SubscriberSettings(n4_peers=peers, max_sessions=16),
         }
-        with Pipeline(
-            cast(Detector, _Alarmist(detector)), settings.model_copy(update=small), live=True
-        ) as trial:
-            alerts = trial.add(_frames()) + trial.advance(2 * SECOND) + trial.finish()
+        alarmist, exports = cast(Detector, _Alarmist(detector)), settings.exports.live
+        with Pipeline(alarmist, settings.model_copy(update=small), live=True, exports=exports) as trial:
+            alerts = trial.add(_frames())
+            for records in _records(settings) if exports else ():
+                alerts += trial.add_records(records, SECOND)
+            alerts += trial.advance(2 * SECOND) + trial.finish()
             to_messages(alerts, settings.format, settings.host)
             flow = np.zeros(1, FLOW)
             flow["session"], flow["marks"] = 1, UPLINK
             trial.source.subscribers.describe(flow[0])
+
+
+def _records(settings: Settings) -> Iterator[Array]:
+    """One of each thing that compiled code reads, with a sampled header and an IMSI among them."""
+    if settings.exports.listen:
+        collector = Collector(settings, Counter(), live=True)
+        for message in (_IPFIX, _SFLOW):
+            collector.add(message, Origin(""), SECOND)
+        records = collector.take()
+        records["src_packets"], records["lacks"] = 1, 0
+        yield records
+    for text in _LOGS if settings.exports.follow else ():
+        yield from LogReader(Counter()).add(text)
 
 
 def _frames() -> Frames:

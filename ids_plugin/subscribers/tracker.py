@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from ids_plugin.compiled import Array, Record
+from ids_plugin.flow.record import SRC_TUNNEL
 from ids_plugin.flow.slots import new_index
 from ids_plugin.subscribers.batch import HEADROOM, follow_batch
 from ids_plugin.subscribers.claims import numbered, reindex
 from ids_plugin.subscribers.description import from_flow, with_session
 from ids_plugin.subscribers.identity import identifiers, load_key, pseudonym
+from ids_plugin.subscribers.imsis import Imsis
 from ids_plugin.subscribers.journal import Journal
 from ids_plugin.subscribers.networks import address_plan, orient, screen
 from ids_plugin.subscribers.settings import SubscriberSettings
@@ -35,6 +37,8 @@ class Subscribers:
         self._joined = new_reassembly_buffer()
         self._counts = Counter(dict.fromkeys([*_SCREENED, "sessions_restored", "state_damaged"], 0))
         self._changed = False
+        self._live = live
+        self._imsis: Imsis | None = None
         self._journal = Journal(state_dir / "subscribers.state") if live and settings.n4_peers else None
         # A daemon learns of a bad key now, and compiles at its first batch, which may be an empty one.
         self._following = self._journal is not None
@@ -68,11 +72,31 @@ class Subscribers:
             return subscriber
         session = self._table.sessions[slot]
         names = identifiers(session["user_id"][: session["user_id_length"]].tobytes())
-        if names and self._settings.identity == "pseudonym":
-            key = self._key = self._key or load_key(self._settings, self._state_dir)
-            names = {part: pseudonym(key, name) for part, name in names.items()}
+        names = {part: self._shown(name) for part, name in names.items()}
         subscriber = with_session(subscriber, flow, session, self._table.core["ledger"][0])
         return replace(subscriber, supi=names.get("supi"), gpsi=names.get("gpsi"), pei=names.get("pei"))
+
+    def place(self, records: Array) -> None:
+        """Give exported records their direction, shared marks and, by their IMSI, a session.
+
+        PFCP is not asked: by the time that a record comes, its address may be someone else's.
+        """
+        named, plan = records["imsi"] != 0, self._plan._replace(has_upfs=False)  # Exports omit tunnels' ends.
+        if not named.any():
+            orient(plan, records)
+            return
+        # An IMSI, like a tunnel, shows that one side is a subscriber.
+        borrowed = np.where(named & (records["marks"] & SRC_TUNNEL == 0), SRC_TUNNEL, 0).astype(np.uint16)
+        records["marks"] |= borrowed
+        orient(plan, records)
+        records["marks"] ^= borrowed
+        self._imsis = self._imsis or Imsis(repeatable=not self._live)
+        self._imsis.number(records)
+
+    def describe_exported(self, flow: Record) -> Subscriber | None:
+        subscriber = from_flow(flow)
+        supi = self._imsis.supi(int(flow["session"])) if self._imsis else None
+        return replace(subscriber, supi=self._shown(supi)) if subscriber and supi else subscriber
 
     def save(self, *, wait: bool = False) -> None:
         """Call once a second between batches, and with `wait` on stopping. A thread does the writing.
@@ -88,6 +112,12 @@ class Subscribers:
         names = [f"pfcp_messages_{outcome}" for outcome in OUTCOMES] + list(EVENTS)
         totals = dict(zip(names, core["counts"].tolist(), strict=True))
         return {"sessions": int(core["held"]), **self._counts, **totals}
+
+    def _shown(self, identifier: str) -> str:
+        if self._settings.identity == "clear":
+            return identifier
+        self._key = self._key or load_key(self._settings, self._state_dir)
+        return pseudonym(self._key, identifier)
 
     def _restore(self, journal: Journal) -> None:
         if saved := journal.read():

@@ -30,11 +30,15 @@ def running(host, detector, folder, **more):
     settings = Settings(capture={"interfaces": ["lab0"]}, sinks=sinks, state_dir=folder, **more)
     warm_up(detector, settings)
     clock, metrics, requests = SteadyClock(), Metrics(), Requests()
-    with Sinks(settings.sinks, None, "test") as sinks, Pipeline(detector, settings, live=True) as pipeline:
+    pipeline = Pipeline(detector, settings, live=True, exports=settings.exports.live)
+    with Sinks(settings.sinks, None, "test") as sinks, pipeline:
 
         def work():
-            with host.network(), contextlib.closing(*open_inputs(settings, clock)) as source:
-                Daemon(settings, Parts(clock, [source], pipeline, sinks, metrics), lambda: settings).run(
+            with host.network(), contextlib.ExitStack() as stack:
+                inputs = [
+                    stack.enter_context(contextlib.closing(each)) for each in open_inputs(settings, clock)
+                ]
+                Daemon(settings, Parts(clock, inputs, pipeline, sinks, metrics), lambda: settings).run(
                     requests
                 )
 
@@ -88,7 +92,8 @@ def test_after_a_step_of_the_date_alerts_come_and_carry_the_new_date(hosts, tmp_
 
 
 def test_every_counter_is_exported_and_documented(hosts, tmp_path, rule_model, pytestconfig):
-    with running(hosts[1], load_detector(rule_model("ports")), tmp_path, meter="nfstream") as (metrics, _):
+    more = {"meter": "nfstream", "exports": {"listen": ["udp://:0"]}}
+    with running(hosts[1], load_detector(rule_model("ports")), tmp_path, **more) as (metrics, _):
         pass
     metrics.counters["drift"] = 0.25
     samples = [sample for metric in metrics.collect() for sample in metric.samples]

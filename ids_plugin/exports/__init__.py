@@ -1,0 +1,1 @@
+"""Flows that another device has metered: NetFlow, IPFIX, sFlow and flow logs."""

@@ -3,26 +3,32 @@
     python benchmarks/trees.py small
     python benchmarks/trees.py paper TRAIN.csv TEST.csv [LEARNER...]
 
-`paper` takes UNSW-NB15's partitions, and needs `pip install onnxruntime skl2onnx`.
+`paper` takes UNSW-NB15's partitions. Both need the extra `bench`.
 """
 
 import functools
-import importlib
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import onnxruntime
+import skl2onnx
 from threadpoolctl import threadpool_limits
 
 from ids_plugin.compiled import Array
 from ids_plugin.detect.bundle import Bundle
+from ids_plugin.detect.detector import Detector
 from ids_plugin.detect.manifest import Manifest
+from ids_plugin.detect.model import Model
 from ids_plugin.detect.profile import TREE_LEARNERS, Member, Profile
-from ids_plugin.learn.fit import BENIGN, ModelPool
-from ids_plugin.learn.learners import Recipe, fit_learner
+from ids_plugin.learn.examples import distinct_rows
+from ids_plugin.learn.export import export
+from ids_plugin.learn.fit import BENIGN, Fitter, ModelPool
+from ids_plugin.learn.learners import Recipe
+from ids_plugin.learn.sources import Selection, gather
 
 Predictors = Mapping[Member, Callable[[Array], Array]]
 
@@ -86,41 +92,63 @@ def inspect(predictors: Predictors, rows: Array, stop_early: bool) -> Array:
     return verdicts
 
 
-def onnx_predictor(estimator: Any, sample: Array) -> Callable[[Array], Array]:
-    runtime, converter = importlib.import_module("onnxruntime"), importlib.import_module("skl2onnx")
-    options = runtime.SessionOptions()
+def to_onnx(estimator: Any, columns: int) -> bytes:
+    graph = skl2onnx.to_onnx(estimator, np.zeros((1, columns), np.float32), options={"zipmap": False})
+    return bytes(graph.SerializeToString())
+
+
+def onnx_predictor(estimator: Any, columns: int) -> Callable[[Array], Array]:
+    options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    graph = converter.to_onnx(estimator, sample, options={"zipmap": False})
-    session = runtime.InferenceSession(graph.SerializeToString(), options)
+    session = onnxruntime.InferenceSession(to_onnx(estimator, columns), options)
     return lambda rows: np.asarray(session.run(["label"], {"X": rows})[0])
 
 
 def paper(train_file: str, test_file: str, *learners: str) -> None:
-    train, test = pd.read_csv(train_file), pd.read_csv(test_file)
-    encoded, unseen = (
-        pd.get_dummies(part.drop(columns=["id", "attack_cat", "label"])) for part in (train, test)
+    train, test = (
+        gather([Path(file)], "unsw-nb15", Selection(leaking=True)).table for file in (train_file, test_file)
     )
-    rows, attack = encoded.to_numpy(np.float32), train["label"].to_numpy()
-    # Repeated rows are left out, so that the cache of verdicts gains nothing.
-    unseen = unseen.reindex(columns=encoded.columns, fill_value=0).drop_duplicates()
-    fresh = np.array(unseen.to_numpy(np.float32), order="C")
-    print(f"{len(fresh)} distinct rows of {rows.shape[1]} columns; µs a row")
+    columns = train.model_columns()
+    rows, fresh = train.encoded(columns), test.encoded(columns)
+    fresh = fresh[distinct_rows(fresh)]  # so that the cache of verdicts gains nothing
+    print(f"{len(fresh)} distinct rows of {fresh.shape[1]} columns; µs a row")
     for learner in learners or TREE_LEARNERS:
-        profile, pool = Profile("-".join([learner] * 3)), ModelPool(rows, np.where(attack, "attack", BENIGN))
-        ours, verdicts = kernel_time(bundle_of(pool, profile, rows.shape[1]), fresh)
-        print(f"{profile.detector}: kernel {ours:.2f}", flush=True)
-        subsets = {member: pool.curriculum(member.role, member.fraction) for member in profile.members}
-        fitted = {
-            member: fit_learner(learner, {}, rows[each], attack[each]) for member, each in subsets.items()
-        }
-        rivals: dict[str, Predictors] = {
-            "scikit-learn": {member: each.predict for member, each in fitted.items()},
-            "onnxruntime": {member: onnx_predictor(each, rows[:1]) for member, each in fitted.items()},
-        }
+        # One kind, since the other runtimes name none.
+        compare(
+            ModelPool(rows, np.where(train.attack, "attack", BENIGN)), Profile("-".join([learner] * 3)), fresh
+        )
+
+
+def compare(pool: ModelPool, profile: Profile, rows: Array) -> None:
+    """The runtimes take turns, so that a busy spell falls on all. Each keeps its best of three."""
+    estimators: dict[Member, Any] = {}
+
+    def keeping(fitter: Fitter, members: Sequence[Member]) -> Iterable[Model]:
+        estimators.update(zip(members, map(fitter.binary, members), strict=True))
+        return map(export, estimators.values())
+
+    pool.fit(profile.members, keeping)
+    bundle = bundle_of(pool, profile, rows.shape[1])
+    rivals: dict[str, Predictors] = {
+        "scikit-learn": {member: each.predict for member, each in estimators.items()},
+        "onnxruntime": {member: onnx_predictor(each, rows.shape[1]) for member, each in estimators.items()},
+    }
+    runs: dict[str, list[tuple[float, Array]]] = {name: [] for name in ("kernel", *rivals)}
+    for _ in range(3):
+        runs["kernel"].append(timed(functools.partial(attacks, bundle.detector(), rows), len(rows)))
         for name, predictors in rivals.items():
-            run = functools.partial(inspect, predictors, fresh, stop_early=name == "onnxruntime")
-            spent, theirs = min((timed(run, len(fresh)) for _ in range(3)), key=lambda each: each[0])
-            print(f"  {name} {spent:.2f} ({spent / ours:.1f}x), {np.sum(theirs != verdicts)} verdicts differ")
+            run = functools.partial(inspect, predictors, rows, stop_early=name == "onnxruntime")
+            runs[name].append(timed(run, len(rows)))
+    best = {name: min(each, key=lambda run: run[0]) for name, each in runs.items()}
+    ours, verdicts = best.pop("kernel")
+    print(f"{profile.detector}: kernel {ours:.2f}")
+    for name, (spent, theirs) in best.items():
+        differing = np.sum(theirs != verdicts)
+        print(f"  {name} {spent:.2f} ({spent / ours:.1f}x), {differing} verdicts differ", flush=True)
+
+
+def attacks(detector: Detector, rows: Array) -> Array:
+    return detector.judge(rows).attack
 
 
 if __name__ == "__main__":

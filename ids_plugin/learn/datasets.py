@@ -45,6 +45,8 @@ class Dataset:
     aliases: Mapping[str, str] = field(default_factory=dict)
     blanks: Mapping[str, float | str] = field(default_factory=dict)
     """What a blank stands for, where that is not "unknown"."""
+    partitions: Mapping[int, str] = field(default_factory=dict)
+    """By number of rows, where copies do not agree on the files' names."""
 
     def features(self, *, leaking: bool = False, mapped_only: bool = False) -> list[str]:
         """Never a label or a row number."""
@@ -107,6 +109,7 @@ DATASETS = {
             "dintpkt": "dinpkt",
         },
         blanks={"service": "-", "ct_flw_http_mthd": 0, "is_ftp_login": 0, "ct_ftp_cmd": 0},
+        partitions={82_332: "the paper's training partition", 175_341: "the paper's test partition"},
     ),
     "nsl-kdd": Dataset(
         "NSL-KDD",

@@ -22,6 +22,8 @@ from ids_plugin.incidents.kinds import BENIGN as BENIGN
 from ids_plugin.learn.export import export
 from ids_plugin.learn.learners import SEED, Recipe, finite, fit_learner
 
+NO_KIND_STEP = Model(np.zeros(1), np.array(False))
+"""For a model that knows one kind."""
 _CHECK_ROWS = 48
 _TRIAL_ROWS = 2000
 _log = logging.getLogger(__name__)
@@ -40,9 +42,7 @@ class Fitter:
     check_rows: Array
 
     def __call__(self, member: Member) -> Model:
-        chosen = self.curriculum(member.role, member.fraction)
-        parameters = self.recipe.parameters.get(member.learner, {})
-        estimator = self.estimator(member.learner, parameters, chosen, self.attack[chosen])
+        estimator = self.binary(member)
         model = export(estimator)
         with np.errstate(over="ignore", invalid="ignore"):
             expected = estimator.predict_proba(self.check_rows)[:, 1]
@@ -55,6 +55,11 @@ class Fitter:
         benign, attack = self.shuffled
         own, other = (attack, benign) if role == "EM" else (benign, attack)
         return np.sort(np.concatenate([own, other[: math.ceil(round(fraction * len(other), 6))]]))
+
+    def binary(self, member: Member) -> Any:
+        chosen = self.curriculum(member.role, member.fraction)
+        parameters = self.recipe.parameters.get(member.learner, {})
+        return self.estimator(member.learner, parameters, chosen, self.attack[chosen])
 
     def estimator(self, learner: str, parameters: Mapping[str, Any], chosen: Array, classes: Array) -> Any:
         rows = self.rows if len(chosen) == len(self.rows) else self.rows[chosen]
@@ -173,7 +178,7 @@ class ModelPool:
     def _kind_step(self) -> tuple[Model, Array]:
         """The model, and the kinds that scikit-learn gives the self-check rows."""
         if len(self.kinds) == 1:
-            return Model(np.zeros(1), np.array(False)), np.zeros(len(self._check_rows), np.uint8)
+            return NO_KIND_STEP, np.zeros(len(self._check_rows), np.uint8)
         recipe, chosen = self.recipe, np.flatnonzero(self._attack)
         estimator = self._fitter.estimator(
             recipe.kind_learner, recipe.kind_parameters, chosen, self._kind_of_attack

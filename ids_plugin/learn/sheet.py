@@ -13,6 +13,7 @@ import pandas as pd
 
 from ids_plugin.errors import IdsError
 
+MAX_ROWS = 10_000_000
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 100
 _CHUNK_ROWS = 100_000
@@ -42,6 +43,8 @@ def plain(name: str) -> str:
 
 def head(path: Path) -> list[tuple[str, list[list[str]]]]:
     """The cells of the first lines, under each possible separator."""
+    if path.exists() and not path.is_file():  # a pipe would lose the rows that are looked at here
+        raise IdsError(f"{path} is not a plain file, and must be read twice; save it to one first")
     with _reading(path):
         whole_lines: dict[str, Any] = {"sep": "\x1f", "quoting": csv.QUOTE_NONE, "names": [0], "usecols": [0]}
         lines = pd.read_csv(
@@ -83,7 +86,11 @@ def read_sheet(path: Path, layout: Layout) -> pd.DataFrame | None:
             chunksize=_CHUNK_ROWS,
         ) as chunks,
     ):
-        parts = [_typed(_data_rows(chunk, places, start), layout, start, path) for chunk in chunks]
+        parts = []
+        for chunk in chunks:
+            parts.append(_typed(_data_rows(chunk, places, start), layout, path))
+            if sum(map(len, parts)) > MAX_ROWS:
+                raise IdsError(f"{path} has over {MAX_ROWS:,} rows; split it, or give a sample")
     if not sum(map(len, parts)):
         raise IdsError(f"{path} has a header and no rows; give the whole file")
     return pd.concat(parts)
@@ -98,7 +105,8 @@ def _reading(path: Path) -> Iterator[None]:
         raise
     except UnicodeDecodeError:
         raise IdsError(
-            f"{path} is not UTF-8 text; save it as CSV UTF-8, or give a compressed file its usual ending"
+            f"{path} is not UTF-8 text; give a dataset or a manifest as CSV UTF-8, "
+            "with the usual ending if it is compressed"
         ) from None
     except Exception as error:  # pandas and each decompressor have their own ways to reject bytes
         cause = getattr(error, "strerror", None) or " ".join(str(error).split()).rpartition("C error: ")[2]
@@ -139,7 +147,7 @@ def _data_rows(chunk: pd.DataFrame, places: Mapping[str, int], start: _Start) ->
     ]
 
 
-def _typed(rows: pd.DataFrame, layout: Layout, start: _Start, path: Path) -> pd.DataFrame:
+def _typed(rows: pd.DataFrame, layout: Layout, path: Path) -> pd.DataFrame:
     numbers = [name for name in rows.columns if name not in layout.texts]
     as_text = [name for name in numbers if not pd.api.types.is_numeric_dtype(rows[name])]
     # A comma is a decimal mark only where no number has a point, so 1,234 is never guessed at.

@@ -99,6 +99,8 @@ def gather(paths: Sequence[Path], schema: str, selection: Selection) -> Data:
         else:
             tables.append(dataset_rows(path, schema, names or (), relabel=selection.relabel_floods))
             name, terms = DATASETS[schema].title, DATASETS[schema].terms
+            if partition := DATASETS[schema].partitions.get(len(tables[-1].types)):
+                name += f", {partition}"
         credits.append({"name": f"{name}: {len(tables[-1].types):,} rows of {path.name}", "terms": terms})
         _log.info("Read %s", credits[-1]["name"])
     return Data(schema, joined(tables), credits)

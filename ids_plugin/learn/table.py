@@ -1,6 +1,8 @@
 """Labelled rows under a schema's own column names, and their encoding for a model."""
 
+import logging
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +20,7 @@ from ids_plugin.learn.sheet import plain, read_sheet
 
 MAX_VALUES = 255
 """Of one category. Rarer ones count as unseen."""
+_log = logging.getLogger(__name__)
 _UNNAMED = "anomaly"
 _VERDICTS = dict.fromkeys(["0", "false", "no", "benign", "normal"], "0")
 _VERDICTS |= dict.fromkeys(["1", "true", "yes", "malicious", "attack", "anomaly"], "1")
@@ -113,6 +116,9 @@ def read_table(path: Path, schema: str) -> Table:
             f"{path} is not data for {schema}; give {expected}a manifest with the columns file and kind"
         )
     types = _types(sheet, dataset, path)
+    texts = sheet[[name for name in dataset.categories if name in sheet]]
+    if texts.shape[1] > 1 and (hollow := texts.eq("").all(axis=1)).any():
+        raise IdsError(f"{path}, line {hollow.idxmax()}: no protocol or state, so not a flow; remove the row")
     features = sheet[[name for name in dataset.features(leaking=True) if name in sheet]].copy()
     for name in set(dataset.categories) & set(features):
         case = str.upper if name == dataset.in_capitals else str.lower
@@ -141,7 +147,12 @@ def _mapped(texts: Any, function: Callable[[str], str]) -> Array:
 def _speller(dataset: Dataset, case: Callable[[str], str], blank: str) -> Callable[[str], str]:
     """Gives a value the spelling of the official files."""
     known = {word.lower(): word for word in dataset.spellings.split() if word not in FAMILIES}
-    return lambda text: known.get(text.lower(), case(text.strip("'"))) or blank
+
+    def spell(text: str) -> str:
+        bare = unicodedata.normalize("NFKC", text).strip("'.")
+        return known.get(bare.lower(), case(bare)) or blank
+
+    return spell
 
 
 def _types(sheet: pd.DataFrame, dataset: Dataset, path: Path) -> Array:
@@ -164,6 +175,8 @@ def _types(sheet: pd.DataFrame, dataset: Dataset, path: Path) -> Array:
     types = _mapped(named, lambda text: known.get(plain(text), text.lower()))
     if not (dataset.label_column and has_label):
         refuse((types == "") | np.char.isdigit(types), dataset.type_column)
+        if unknown := sorted(set(np.unique(types).tolist()) - {*known.values(), _UNNAMED}):
+            _log.warning("%s: these labels are new, and count as attacks: %.200s", path, unknown)
         return types
     verdicts = _mapped(sheet[dataset.label_column], _verdict)
     refuse(verdicts == "", dataset.label_column)

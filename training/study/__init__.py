@@ -1,0 +1,1 @@
+"""Reproduces the counter-inspection paper: `python -m training.study --help`."""

@@ -13,7 +13,8 @@ import numpy as np
 from ids_plugin.compiled import Array, folded_product, inline, kernel
 from ids_plugin.detect.detector import Verdicts
 from ids_plugin.detect.program import Program
-from ids_plugin.detect.trees import BLOCK, Workspace, add_up, index, probability, workspace
+from ids_plugin.detect.sweep import BLOCK
+from ids_plugin.detect.trees import Workspace, add_up, bits, index, probability, workspace
 
 MAX_CELLS = 1 << 30  # in one call, since offsets have 32 bits
 _CACHE_BYTES = 1 << 21
@@ -70,15 +71,10 @@ def _outputs(count: int) -> tuple[Array, ...]:
 
 
 @inline
-def _bits(value: np.float32) -> Any:
-    return np.float32(value).view(np.uint32)
-
-
-@inline
 def _same(cells: Array, at: Any, others: Array, other_at: Any, columns: Any) -> Any:
     difference = np.uint32(0)
     for k in range(columns):
-        difference = np.uint32(difference | _bits(cells[at + k]) ^ _bits(others[other_at + k]))
+        difference = np.uint32(difference | bits(cells[at + k]) ^ bits(others[other_at + k]))
     return difference == 0
 
 
@@ -93,7 +89,7 @@ def _look_up(cache: Cache, cells: Array, codes: Array, start: int) -> tuple[int,
             continue
         digest = index(0)
         for k in range(columns):
-            digest += index(_bits(cells[at + k])) * index(cache.multipliers[k])
+            digest += index(bits(cells[at + k])) * index(cache.multipliers[k])
         digest = folded_product(digest, _MIXER)
         place, tag = digest & index(len(cache.slots) - 1), np.uint32(digest >> index(32) | index(1))
         slot = cache.slots[place]

@@ -77,7 +77,8 @@ def _column_feed(port: Any, columns: Sequence[str]) -> Callable[[Array], Array]:
     if port.type != _TEXT or not places:
         raise ValueError(f"it takes {port.name!r} as {port.type}, which is not among the model's columns")
     values = np.array(["?", *(columns[place].partition("=")[2] for place in places)], object)
-    return lambda rows: values[np.c_[np.zeros(len(rows)), rows[:, places] > 0].argmax(axis=1)].reshape(shape)
+    ranks = np.arange(1, len(values))
+    return lambda rows: np.reshape(values[((rows[:, places] > 0) * ranks).max(axis=1)], shape)
 
 
 def _as_type(values: Array, tensor: str) -> Array:

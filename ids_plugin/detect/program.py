@@ -7,7 +7,7 @@ import numpy as np
 
 from ids_plugin.compiled import Array
 from ids_plugin.detect.model import MAX_COLUMNS, Model, leaf_rows
-from ids_plugin.detect.sweep import NEVER, break_even, list_tests, no_tests
+from ids_plugin.detect.sweep import CROWN_FROM, NEVER, break_even, list_crowns, list_tests, no_tests
 
 DONE = 255
 _ROUNDING = 1e-9  # a vote closer than this to its threshold is counted to the last tree
@@ -32,6 +32,7 @@ STAGE = np.dtype(
         ("divisor", "f8"),
         ("threshold", "f8"),
         ("averaged", "?"),
+        ("crowned", "?"),  # its trees' tests are those of their crowns
         ("if_benign", "u1"),  # the stage that a row goes to next
         ("if_attack", "u1"),
     ],
@@ -80,6 +81,10 @@ def assemble(steps: Sequence[Step]) -> Program:
         parts[name].append(array)
         return start, start + len(array)
 
+    def place_tests(trees: Array, tests: Array, ends: Array) -> None:
+        start, _ = place("tests", tests)
+        trees["first_test"], trees["end_test"] = start + np.append(0, ends[:-1]), start + ends
+
     for stage, step in zip(stages, steps, strict=True):
         model = step.model
         stage["first_node"], end_node = place("nodes", model.nodes)
@@ -100,11 +105,15 @@ def assemble(steps: Sequence[Step]) -> Program:
         stage["sweep_from"] = break_even(model)
         if stage["sweep_from"] != NEVER:
             tests, ends, columns = list_tests(model)
-            start, _ = place("tests", tests)
-            trees["first_test"], trees["end_test"] = start + np.append(0, ends[:-1]), start + ends
+            place_tests(trees, tests, ends)
             stage["first_column"], stage["end_column"] = place("tile_columns", columns)
             by_node = model.values[leaf_rows(model.nodes) * (model.nodes["link"] == 0)]
             stage["node_values_at"], _ = place("numbers", by_node.T.ravel())
+        elif len(trees) >= CROWN_FROM:
+            stage["crowned"] = True
+            tests, ends = list_crowns(model)
+            tests[:, :2] += np.uint32(stage["first_node"])
+            place_tests(trees, tests, ends)
     return Program(*map(np.concatenate, parts.values()))
 
 
@@ -122,8 +131,11 @@ def _place_trees(step: Step, first_node: int) -> Array:
     leaves = np.flatnonzero(model.nodes["link"] == 0)
     values = model.values[leaf_rows(model.nodes)[leaves], -1]
     starts = np.searchsorted(leaves, model.trees["root"])
-    placed["benign_below"] = low - _still_to_come(np.maximum.reduceat(values, starts))
-    placed["attack_above"] = high - _still_to_come(np.minimum.reduceat(values, starts))
+    least, most = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+    low, high = low - _still_to_come(most), high - _still_to_come(least)
+    # A bound that no total can reach yet stays infinite, which saves looking.
+    np.copyto(placed["benign_below"], low, where=model.bias[1] + least.cumsum() < low)
+    np.copyto(placed["attack_above"], high, where=model.bias[1] + most.cumsum() > high)
     return placed
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from ids_plugin.compiled import Array, kernel
 from ids_plugin.detect.model import LEAF, Model
 from ids_plugin.detect.program import Program, Step, assemble
+from ids_plugin.detect.sweep import BLOCK
 from ids_plugin.detect.trees import (
-    BLOCK,
     Workspace,
     add_up,
     column_of,

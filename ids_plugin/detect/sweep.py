@@ -2,8 +2,10 @@
 
 Following one row's path costs a chain of scattered loads. It is cheaper to make every test of a small
 tree for a whole tile of rows, parents first, and to move only the rows that stand on the tested node.
+A large tree's crown, where most of its rows still travel together, is swept in the same way.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,10 @@ from ids_plugin.detect.model import JUMP_SHIFT, MAX_COLUMNS, NAN_RIGHT_SHIFT, Mo
 
 LANES = 64  # rows in a tile: their places fill half of AVX2's registers
 NEVER = 1 << 30
+BLOCK = 16 * LANES
+STRIDE = BLOCK + 16  # between the columns of a transposed block: an odd number of cache lines
+CROWN_FROM = 16  # trees: enough to repay transposing the rows
+_CROWN_TESTS = 96
 _TEST_COST = 1.6  # of one test on a tile, in steps of one row
 _FIELDS = 5  # of a test: node, left child, threshold, offset in the tile, and all ones if NaN goes right
 
@@ -33,12 +39,26 @@ def break_even(model: Model) -> int:
 def list_tests(model: Model) -> tuple[Array, Array, Array]:
     """The tests of all trees, the number of them up to each tree's end, and the columns of the tile."""
     inner = np.flatnonzero(model.nodes["link"])
+    columns, places = np.unique(model.nodes["link"][inner] & (MAX_COLUMNS - 1), return_inverse=True)
+    return *_tests(model, inner, places * LANES), columns
+
+
+def list_crowns(model: Model) -> tuple[Array, Array]:
+    """The same for the tests that lead to each tree's first nodes. They read a whole transposed block."""
+    crowns, link = [], model.nodes["link"]
+    for root, end in itertools.pairwise([*model.trees["root"].tolist(), len(link)]):
+        jumps = link[root : min(end, root + 2 * _CROWN_TESTS)] >> JUMP_SHIFT
+        crowns.append(root + np.flatnonzero((jumps > 0) & (np.arange(len(jumps)) + jumps < 2 * _CROWN_TESTS)))
+    inner = np.concatenate(crowns)
+    return _tests(model, inner, (model.nodes["link"][inner] & (MAX_COLUMNS - 1)) * STRIDE)
+
+
+def _tests(model: Model, inner: Array, offsets: Array) -> tuple[Array, Array]:
     link, thresholds = model.nodes["link"][inner], model.nodes["threshold"][inner]
-    columns, places = np.unique(link & (MAX_COLUMNS - 1), return_inverse=True)
     nan_right = (link >> NAN_RIGHT_SHIFT & 1) * 0xFFFFFFFF
-    fields = [inner, inner + (link >> JUMP_SHIFT), thresholds.view(np.uint32), places * LANES, nan_right]
+    fields = [inner, inner + (link >> JUMP_SHIFT), thresholds.view(np.uint32), offsets, nan_right]
     ends = np.searchsorted(inner, np.append(model.trees["root"][1:], len(model.nodes)))
-    return np.column_stack(fields).astype(np.uint32), ends, columns
+    return np.column_stack(fields).astype(np.uint32), ends
 
 
 def no_tests() -> Array:

@@ -47,7 +47,7 @@ class Field:
 
     def untuned(self) -> Array:
         """Each detector's point with every threshold at 0.5, in the detectors' order."""
-        return self.points[_departure(self.points) == 0]
+        return self.points.compress(_departure(self.points) == 0)
 
     def profile(self, point: np.void) -> Profile:
         thresholds = Thresholds(*(GRID[point[role]] for role in Thresholds._fields))

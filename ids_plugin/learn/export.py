@@ -20,6 +20,7 @@ class _Tree(NamedTuple):
     nan_left: Array
     values: Array
     weight: Array
+    rows: Array
     output: int = 0
 
 
@@ -44,7 +45,8 @@ def export(estimator: Any) -> Model:
 def _grown(tree: Any) -> _Tree:
     children = np.column_stack([tree.children_left, tree.children_right])
     split = (tree.feature, tree.threshold, tree.missing_go_to_left)
-    return _Tree(tree.children_left < 0, children, *split, tree.value[:, 0], tree.weighted_n_node_samples)
+    sizes = (tree.weighted_n_node_samples, tree.n_node_samples)
+    return _Tree(tree.children_left < 0, children, *split, tree.value[:, 0], *sizes)
 
 
 def _boosted(nodes: Array, output: int) -> _Tree:
@@ -52,7 +54,8 @@ def _boosted(nodes: Array, output: int) -> _Tree:
         raise UsageError("categorical splits cannot be exported; encode such columns as numbers")
     children = np.column_stack([nodes["left"], nodes["right"]]).astype(np.int64)
     split = (nodes["feature_idx"], nodes["num_threshold"], nodes["missing_go_to_left"])
-    return _Tree(nodes["is_leaf"] != 0, children, *split, nodes["value"][:, None], nodes["count"], output)
+    sizes = (nodes["count"], nodes["count"])
+    return _Tree(nodes["is_leaf"] != 0, children, *split, nodes["value"][:, None], *sizes, output)
 
 
 def _pack(trees: Iterable[_Tree]) -> tuple[Array, Array, Array, Array]:
@@ -61,8 +64,9 @@ def _pack(trees: Iterable[_Tree]) -> tuple[Array, Array, Array, Array]:
         levels = [np.zeros(1, np.int64)]
         while len(parents := levels[-1][~tree.is_leaf[levels[-1]]]):
             levels.append(tree.children[parents].ravel())
-        order = np.concatenate(levels)
-        all_nodes.append(_nodes(tree, order))
+        inner = _busiest_first(tree, levels)
+        order = np.append(0, tree.children[inner])
+        all_nodes.append(_nodes(tree, order, inner))
         all_values.append(tree.values[order[tree.is_leaf[order]]])
         means.append(_means(tree, levels)[order].clip(-6e4, 6e4).astype(np.float16))
         table.append((root, tree.output, min(len(levels) - 1, 0xFFFF)))
@@ -76,10 +80,18 @@ def _pack(trees: Iterable[_Tree]) -> tuple[Array, Array, Array, Array]:
     return np.array(table, TREE), nodes, values, np.concatenate(means)
 
 
-def _nodes(tree: _Tree, order: Array) -> Array:
-    """Breadth first, so the children of the k-th inner node are at 2k + 1 and 2k + 2."""
-    places = np.flatnonzero(~tree.is_leaf[order])
-    inner = order[places]
+def _busiest_first(tree: _Tree, levels: list[Array]) -> Array:
+    """The inner nodes, parents first. What most rows pass through then lies together, as the tree's crown."""
+    inner = np.concatenate(levels)
+    inner = inner[~tree.is_leaf[inner]]
+    return np.asarray(inner[np.argsort(-tree.rows[inner].astype(np.int64), kind="stable")])
+
+
+def _nodes(tree: _Tree, order: Array, inner: Array) -> Array:
+    """The children of the k-th of `inner` are at 2k + 1 and 2k + 2."""
+    place_of = np.empty(len(tree.is_leaf), np.int64)
+    place_of[order] = np.arange(len(order))
+    places = place_of[inner]
     jump = 2 * np.arange(len(inner)) + 1 - places
     _limit(jump.max(initial=0), MAX_JUMP)
     nodes = np.zeros(len(order), NODE)

@@ -158,7 +158,9 @@ def _typed(rows: pd.DataFrame, layout: Layout, path: Path) -> pd.DataFrame:
         for name in numbers
         if as_text
     )
-    columns = {name: rows[name].fillna("").str.strip() for name in rows.columns if name in layout.texts}
+    columns: dict[str, Any] = {
+        name: rows[name].fillna("").str.strip() for name in rows.columns if name in layout.texts
+    }
     for name in numbers:
         column = _parsed(rows[name], "." if points else ",", path) if name in as_text else rows[name]
         with np.errstate(over="ignore"):
@@ -176,5 +178,5 @@ def _parsed(cells: "pd.Series[Any]", decimal_mark: str, path: Path) -> "pd.Serie
                 f"{path}, line {line}: {cells.name} is {cell[:40]!r}, not a number; "
                 "write it like 1234.5, or leave it blank"
             )
-    numbers[odd.index] = [float(int(cell[:18], 16)) for cell in odd]
+    numbers[odd.index] = np.array([int(cell[:18], 16) for cell in odd], float)
     return numbers

@@ -141,7 +141,7 @@ def relabel_floods(table: Table) -> Table:
 
 def _mapped(texts: Any, function: Callable[[str], str]) -> Array:
     codes, distinct = pd.factorize(texts)
-    return np.array([function(str(text)) for text in distinct], str)[codes]
+    return np.take(np.array([function(str(text)) for text in distinct], str), codes)
 
 
 def _speller(dataset: Dataset, case: Callable[[str], str], blank: str) -> Callable[[str], str]:
@@ -160,7 +160,7 @@ def _types(sheet: pd.DataFrame, dataset: Dataset, path: Path) -> Array:
         if bad.any():
             cell = sheet[column].iloc[int(bad.argmax())][:40]
             raise IdsError(
-                f"{path}, line {sheet.index[bad.argmax()]}: {column} is {cell!r}, which is not a label; "
+                f"{path}, line {sheet.index[bad][0]}: {column} is {cell!r}, which is not a label; "
                 "complete the row or remove it"
             )
 

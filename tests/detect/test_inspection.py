@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ids_plugin.detect import cascade, program
+from ids_plugin.detect import cascade, program, sweep
 from ids_plugin.detect.profile import LEARNERS, TREE_LEARNERS, Member, Profile, Thresholds
 from ids_plugin.detect.sweep import NEVER
 from ids_plugin.learn.fit import ModelPool
@@ -53,6 +53,24 @@ def test_sweeping_and_walking_both_equal_scikit_learn(monkeypatch, learner, swee
     for rows in (awkward_rows(), np.nan_to_num(awkward_rows())):
         verdicts = detector_for(Profile(learner)).judge(rows)
         assert np.array_equal(verdicts.attack, estimator(Member("G", learner)).predict(rows))
+
+
+@pytest.mark.parametrize("tests", [1, 7, 96, 10_000])
+@pytest.mark.parametrize("count", [64, 65, 1025, 2500])
+def test_the_size_of_the_crowns_changes_no_verdict(monkeypatch, tests, count):
+    monkeypatch.setattr(program, "break_even", lambda model: NEVER)
+    monkeypatch.setattr(sweep, "_CROWN_TESTS", tests)
+    rows, profile = awkward_rows()[:count], Profile("ET-RF-HGB")
+    expected = profile.decide(lambda member: predicted(member)[:count])
+    assert np.array_equal(detector_for(profile).judge(rows)[:2], expected)
+
+
+@pytest.mark.parametrize("name", ["RF", "HGB-RF-ET"])
+def test_rows_are_ranked_by_verdict_and_then_by_mean_probability(name):
+    rows, detector = awkward_rows(), detector_for(Profile(name))
+    mean = np.mean([estimator(each).predict_proba(rows)[:, 1] for each in Profile(name).members], axis=0)
+    assert np.allclose(detector.scores(rows), (detector.judge(rows).attack + mean) / 2)
+    assert np.array_equal(detector.scores(rows) > 0.5, detector.judge(rows).attack)
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

@@ -1,5 +1,6 @@
 import logging
 import sys
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -23,9 +24,10 @@ def study(unsw: tuple[Path, Path] | None, nidd: Path | None, changes: tuple[str,
     click.echo("# The counter-inspection paper, reproduced\n\nWritten by `python -m training.study`.")
     if changes:
         click.echo(f"\nThese settings are not the paper's: {', '.join(changes)}.")
-    for part in filter(None, [unsw and parts.unsw(unsw, recipe), nidd and parts.nidd(nidd, recipe)]):
-        for paragraph in part:
-            click.echo(f"\n{paragraph}")
+    for paragraph in chain(
+        parts.unsw(unsw, recipe) if unsw else (), parts.nidd(nidd, recipe) if nidd else ()
+    ):
+        click.echo(f"\n{paragraph}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Bundles that take a public dataset's columns, and yet work on a link."""

@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ids_plugin.errors import IdsError
 from ids_plugin.report.events import Count, Findings, Text, Trouble
-from ids_plugin.report.summary import _REASONS
-from ids_plugin.report.wording import counted, moment
+from ids_plugin.report.summary import _REASONS, _RECORD_REASONS
+from ids_plugin.report.wording import counted, listed, moment
 
-_HARMLESS = ("not_ip", "gtpu_signalling", "tunnel_fragment")
+_HARMLESS = ("not_ip", "gtpu_signalling", "tunnel_fragment", "counters_only", "ignored_empty", "other_lines")
 _Second = Annotated[float, Field(ge=0, lt=2.5e11)]
 _Rate = Annotated[float, Field(ge=0, lt=1e18)]
 
@@ -24,6 +24,8 @@ class Summary(BaseModel):
     packets: Count
     flows: Count
     ignored: dict[Text, Count] = {}
+    exports: dict[Text, Count] = {}
+    records: dict[Text, Count] = {}
     meter: dict[Text, Count] = {}
     features: dict[Text, Count] = {}
     verdicts: dict[Text, Count] = {}
@@ -31,6 +33,11 @@ class Summary(BaseModel):
     warnings: list[Text] = []
     errors: list[Text] = []
     traffic: list[tuple[_Second, _Rate]] = []
+
+    @property
+    def read(self) -> str:
+        amounts = {"packet": self.packets, "flow record": self.exports.get("records", 0)}
+        return listed([counted(count, noun) for noun, count in amounts.items() if count])
 
 
 class Loss(NamedTuple):
@@ -71,6 +78,10 @@ def losses(summary: Summary) -> list[Loss]:
         Loss(count, f"Packets dropped by the meter: {name.removeprefix('dropped_')}", True)
         for name, count in summary.meter.items()
         if name.startswith("dropped_")
+    ]
+    found += [
+        Loss((summary.exports | summary.records).get(name, 0), f"Not judged: {text}", name not in _HARMLESS)
+        for name, text in _RECORD_REASONS.items()
     ]
     found += [
         Loss(summary.verdicts.get("shed", 0), "Flow slices not judged, to keep up", True),

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ids_plugin.errors import IdsError
+from ids_plugin.formats.mitre import TECHNIQUES
 from ids_plugin.incidents.kinds import kind_named
 from ids_plugin.report import actions, coverage, overview
 from ids_plugin.report.alert_files import read_events, read_json
@@ -100,7 +101,8 @@ def _row(incident: Incident) -> dict[str, Any]:
         "Sensor": incident.host,
         "Volume": f"{counted(incident.flows, 'flow')}, {counted(incident.bytes, 'byte')}",
         "Application": incident.app_proto,
-        "ATT&CK": kind_named(incident.kind).technique,
+        "ATT&CK": (technique := kind_named(incident.kind).technique),
+        "FiGHT": mitre.fight if (mitre := TECHNIQUES.get(technique)) else None,
         "Subscriber": _pairs(incident.subscriber),
         "Evidence": _pairs(incident.evidence),
     }

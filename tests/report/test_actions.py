@@ -58,7 +58,15 @@ def test_the_filter_covers_an_ipv6_source_and_tells_inner_udp_from_the_tunnel(tm
     packets.write(path, packets.timed(frames))
     second = packets.START - NOON.timestamp()
     (incident,) = gather(
-        [alert(second=second, src_ip="2001:db8:1::1", dest_ip="2001:db8:f::1", proto="UDP")]
+        [
+            alert(
+                second=second,
+                src_ip="2001:db8:1::1",
+                counts={"targets": 2},
+                dest_ip="2001:db8:f::1",
+                proto="UDP",
+            )
+        ]
     ).incidents
     assert frames_matching(path, incident).tolist() == [0, 1]
 

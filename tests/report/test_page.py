@@ -37,7 +37,7 @@ def expect_kinds(page, *titles):
 def test_a_replay_is_told_in_full(show, tmp_path):
     write_scene(tmp_path / "scene.pcap", kinds=["port_scan"])
     alerts, summary = find_alerts(tmp_path / "scene.pcap")
-    page = show(alerts, summary | {"traffic": [[NOON.timestamp() + second, 100] for second in range(90)]})
+    page = show(alerts, summary)
     assert page.inner_text("h1") == "1 incident, of low severity"
     assert "Port scan on 203.0.113.10 from 10.45.0.7" in page.inner_text("#story")
     assert page.locator("#timeline .rate").count() == page.locator("#timeline rect").count() == 1
@@ -126,7 +126,8 @@ def test_a_list_that_is_cut_says_so(show, monkeypatch):
     ("summary", "headline", "words"),
     [
         (None, "No incidents", "does not show that any traffic was examined"),
-        (SUMMARY, "No incidents", "5,000 packets and 70 flows were examined"),
+        (SUMMARY, "No incidents", "70 flows, from 5,000 packets"),
+        (SUMMARY | {"exports": {"records": 80, "no_template": 3}}, "No incidents", "no template\t3"),
         (SUMMARY | {"verdicts": {"flagged": 9, "allowed": 9}}, "No incidents", "settings hid 9"),
         (SUMMARY | {"incidents_by_kind": {"port_scan": 2}}, "No incidents", "summary counts 2 incidents"),
         (SUMMARY | {"flows": 0, "ignored": {"not_ip": 5000}}, "Nothing was judged", "such as ARP"),

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ids_plugin.compiled import Array
 from ids_plugin.detect.detector import Detector
 from ids_plugin.detect.drift import Drift
 from ids_plugin.features.encoding import phrases
@@ -38,8 +39,16 @@ class Bench:
 
 
 class Judge:
-    def __init__(self, bench: Bench, windows: int, describe: Callable[[np.void], Subscriber | None]) -> None:
-        self._bench, self._windows, self._describe = bench, windows, describe
+    """`restore` may change flow records once their features have been taken."""
+
+    def __init__(
+        self,
+        bench: Bench,
+        windows: int,
+        describe: Callable[[np.void], Subscriber | None],
+        restore: Callable[[Array], None] = lambda _: None,
+    ) -> None:
+        self._bench, self._windows, self._describe, self._restore = bench, windows, describe, restore
         self._seconds_per_row = 0.0
         self.start_windows()
         self.start_incidents()
@@ -68,6 +77,7 @@ class Judge:
     def _judge_rows(self, batches: Iterable[Rows]) -> list[Alert]:
         alerts = []
         for rows in batches:
+            self._restore(rows.records)
             rows = rows._replace(values=self._encode(rows.values))
             if self._bench.drift:
                 self._bench.drift.add(rows.values)

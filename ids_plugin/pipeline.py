@@ -199,8 +199,11 @@ class Pipeline:
         if lane not in self._judges:
             subscribers = self.source.subscribers
             limits = SMALLEST_LIMITS if lane == _STRAYS else self._settings.limits
-            describe = subscribers.describe if lane == _PACKETS else subscribers.describe_exported
-            self._judges[lane] = Judge(self._bench, limits.windows, describe)
+            self._judges[lane] = (
+                Judge(self._bench, limits.windows, subscribers.describe_exported, self.exports.thin.restore)
+                if self.exports and lane != _PACKETS
+                else Judge(self._bench, limits.windows, subscribers.describe)
+            )
         return self._judges[lane]
 
     def _judge_flows(self, batches: Iterable[FlowBatch], lane: str = _PACKETS) -> list[Alert]:

@@ -16,6 +16,7 @@ from ids_plugin.decode.decoder import NO_DATA
 from ids_plugin.errors import UsageError
 from ids_plugin.exports.patience import MAX_AHEAD, Patience
 from ids_plugin.exports.record import LACKABLE, NO_FLAGS, as_flows
+from ids_plugin.exports.sampling import LABEL_BITS, ThinSamples
 from ids_plugin.exports.timeline import Timeline
 from ids_plugin.features.schema import Schema
 from ids_plugin.flow.record import FOREVER, NETFLOW_V5_COLUMNS, SECOND, TCP, Cuts, FlowBatch
@@ -24,7 +25,7 @@ from ids_plugin.meters.native import NativeMeter
 from ids_plugin.settings import Settings
 from ids_plugin.subscribers.tracker import Subscribers
 
-_UNNAMED = ("",) * 256  # `application` holds a log's labels.
+_UNNAMED = ("",) * (1 << LABEL_BITS)  # `application` holds a log's labels.
 _MEANINGS = {"headers": "columns from headers (TTL, TCP windows, handshake times, retransmissions, jitter)"}
 _STRAY_FLOWS = 1 << 16
 
@@ -51,6 +52,8 @@ class ExportSource:
         self, settings: Settings, cuts: Cuts, needs: frozenset[str], subscribers: Subscribers, *, live: bool
     ) -> None:
         self._subscribers, self._needs = subscribers, needs
+        self._whole = cuts.slice == FOREVER
+        self.thin = ThinSamples()
         self._timely, self._strays = (Timeline(cuts, settings.limits.records) for _ in range(2))
         self._stray_options = MeterOptions(cuts, live, min(settings.limits.flows, _STRAY_FLOWS))
         self.meter = NativeMeter(MeterOptions(cuts, live, settings.limits.flows))
@@ -65,6 +68,8 @@ class ExportSource:
         self._counts["received"] += len(records)
         records = self._usable(records)
         self._subscribers.place(records)
+        if not self._whole:
+            self.thin.mark(records)
         for start in range(0, len(records), BATCH):
             yield from self._hold(records[start : start + BATCH], now)
 
@@ -73,27 +78,26 @@ class ExportSource:
         if self._patience:
             self._wait = self._patience.wait(now)
             self._judged_to = max(self._judged_to, now - self._wait)
-            yield from _metered(False, self.meter, self._timely.release(self._judged_to))
-            yield from _steps(False, self.meter.advance(self._judged_to))
+            yield from self._metered(False, self.meter, self._timely.release(self._judged_to))
+            yield from self._steps(False, self.meter.advance(self._judged_to))
             if self._patience.strays_are_due(now):
                 yield from self._judge_strays()
 
     def finish(self) -> Iterator[Step]:
-        yield from _metered(False, self.meter, self._timely.release(FOREVER))
-        yield from _steps(False, self.meter.finish())
+        yield from self._metered(False, self.meter, self._timely.release(FOREVER))
+        yield from self._steps(False, self.meter.finish())
         yield from self._judge_strays()
 
     def read(self, batches: Iterable[Array]) -> Iterator[FlowBatch]:
         """All the flows of a finite input. Where whole flows are wanted, a two-way record is one."""
-        whole = self._stray_options.cuts.slice == FOREVER
         for records in batches:
-            if whole and (joined := records["two_way"] != 0).any():
+            if self._whole and (joined := records["two_way"] != 0).any():
                 flows, records = records[joined], records[~joined]
                 self._counts.update(received=len(flows), whole=len(flows))
                 self._subscribers.place(flows)
                 yield FlowBatch(as_flows(flows), _UNNAMED)
-            yield from (step.batch for step in self.add(records) if step.batch)
-        yield from (step.batch for step in self.finish() if step.batch)
+            yield from self._unmarked(self.add(records))
+        yield from self._unmarked(self.finish())
 
     def counters(self) -> dict[str, int]:
         meters = filter(None, [self.meter, self._stray_meter])
@@ -121,6 +125,12 @@ class ExportSource:
             raise UsageError(problem)
         return [problem]
 
+    def _unmarked(self, steps: Iterable[Step]) -> Iterator[FlowBatch]:
+        for _, batch in steps:
+            if batch:
+                self.thin.unmark(batch.records)
+                yield batch
+
     def _usable(self, records: Array) -> Array:
         if not self._needs:
             return records
@@ -137,7 +147,7 @@ class ExportSource:
 
     def _hold(self, records: Array, now: int) -> Iterator[Step]:
         if self._timely.room < len(records):
-            yield from _metered(False, self.meter, self._timely.release(0, len(records)))
+            yield from self._metered(False, self.meter, self._timely.release(0, len(records)))
             self._judged_to = max(self._judged_to, self._timely.reached)
         stray = records["first"] < self._judged_to
         if self._patience:
@@ -156,15 +166,15 @@ class ExportSource:
     def _judge_strays(self) -> Iterator[Step]:
         if len(self._strays):
             meter = self._stray_meter = self._stray_meter or NativeMeter(self._stray_options)
-            yield from _metered(True, meter, self._strays.release(FOREVER))
-            yield from _steps(True, meter.finish())
+            yield from self._metered(True, meter, self._strays.release(FOREVER))
+            yield from self._steps(True, meter.finish())
             yield Step(True, None)
 
+    def _metered(self, stray: bool, meter: Meter, batches: Iterable[Array]) -> Iterator[Step]:
+        for runs in batches:
+            yield from self._steps(stray, meter.add(NO_DATA, runs))
 
-def _metered(stray: bool, meter: Meter, batches: Iterable[Array]) -> Iterator[Step]:
-    for runs in batches:
-        yield from _steps(stray, meter.add(NO_DATA, runs))
-
-
-def _steps(stray: bool, batches: Iterable[FlowBatch]) -> Iterator[Step]:
-    return (Step(stray, FlowBatch(batch.records, _UNNAMED)) for batch in batches)
+    def _steps(self, stray: bool, batches: Iterable[FlowBatch]) -> Iterator[Step]:
+        for batch in batches:
+            self.thin.discount(batch.records)
+            yield Step(stray, FlowBatch(batch.records, _UNNAMED))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ids_plugin.compiled import Array, Record, inline
 from ids_plugin.exports.record import MAX_COUNT, MAX_DURATION, MAX_SIZE
+from ids_plugin.exports.sampling import ENOUGH
 from ids_plugin.flow.record import (
     ACK,
     DOWNLINK,
@@ -70,6 +71,8 @@ def count_steps(record: Record, cuts: Cuts) -> int:
     if cuts.slice > cuts.idle:  # Whole flows are wanted, so it must only never seem to fall idle.
         return int(max(min(duration, MAX_DURATION) // (cuts.idle // 4) + 1, fewest))
     steps = duration // cuts.slice + 1
+    if record.src_packets + record.dst_packets >= ENOUGH:  # Those that were not sampled fill the gaps.
+        packets = min(packets, steps) * max(record.sampling, 1)
     if packets < steps:
         # With a power of two of gaps, the two directions of a quiet flow meet in the same slices.
         gaps = 1

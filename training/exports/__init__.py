@@ -1,0 +1,1 @@
+"""Detection from flow exports, compared with detection from packets."""

@@ -24,6 +24,7 @@ from ids_plugin.learn.sources import Data
 from ids_plugin.learn.table import Table
 from ids_plugin.learn.train import card_for, extras_for, pool_for
 
+_STRETCHES = 20
 _log = logging.getLogger(__name__)
 
 
@@ -48,6 +49,20 @@ def groups_of(table: Table) -> Array:
     return np.where(table.origins == "", rows, pd.util.hash_array(table.origins.astype(object)))
 
 
+def stretches_of(table: Table) -> Array:
+    """Coarser groups: each type of a dataset's distinct rows, cut into runs in the file's order.
+
+    Neighbouring rows come from one burst of traffic. Holding out scattered rows hides many misses, and
+    so sets thresholds too high.
+    """
+    groups = groups_of(table)
+    _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)
+    by_type = pd.Series(firsts).groupby(table.types[firsts])
+    places = (by_type.rank() - 1) * _STRETCHES // by_type.transform("size")
+    stretches = 2 * places.to_numpy(np.uint64) + table.attack[firsts]
+    return np.where(table.origins == "", stretches[codes], groups)
+
+
 def held_out(groups: Array, attack: Array, share: float) -> Array:
     """Which rows validate: whole groups, about `share` of the mostly benign ones and of the others."""
     codes = pd.factorize(groups)[0]
@@ -56,6 +71,8 @@ def held_out(groups: Array, attack: Array, share: float) -> Array:
     random = np.random.RandomState(SEED)
     for side in (hostile, ~hostile):
         order = random.permutation(np.flatnonzero(side))
+        if len(order) and 2 * sizes[order[0]] > sizes[order].sum():  # the first is always held out
+            order = np.roll(order, -1)
         middles = sizes[order].cumsum() - sizes[order] / 2
         chosen[
             order[: min(max(np.count_nonzero(middles < share * sizes[order].sum()), 1), len(order) - 1)]
@@ -76,7 +93,7 @@ class Sweep:
     def __init__(self, data: Data, plan: Plan, validation: Array | None = None) -> None:
         table, began = data.table, time.process_time()
         if validation is None:
-            validation = held_out(groups_of(table), table.attack, plan.validation_share)
+            validation = held_out(stretches_of(table), table.attack, plan.validation_share)
         if any(len(np.unique(table.attack[side])) < 2 for side in (validation, ~validation)):
             raise UsageError(
                 "the data cannot be split so that both parts hold benign and attack rows; "

@@ -141,7 +141,7 @@ def relabel_floods(table: Table) -> Table:
 
 def _mapped(texts: Any, function: Callable[[str], str]) -> Array:
     codes, distinct = pd.factorize(texts)
-    return np.take(np.array([function(str(text)) for text in distinct], str), codes)
+    return np.asarray(np.array([function(str(text)) for text in distinct], str)[codes])
 
 
 def _speller(dataset: Dataset, case: Callable[[str], str], blank: str) -> Callable[[str], str]:

@@ -53,7 +53,7 @@ _NIDD_ERRORS = {
     "RF": (47, 49, 0.999675),
     "ET": (48, 52, 0.999661),
     "HGB": (3, 54, 0.999807),
-    "LR": (795, 571, 0.994410),
+    "LR": (795, 571, 0.994410),  # as printed, though these counts give 0.995377
     "DT-DT-DT": (30, 27, 0.999807),
     "RF-DT-DT": (30, 29, 0.999800),
     "ET-DT-DT": (30, 28, 0.999804),
@@ -94,7 +94,7 @@ _UNSW_ERRORS = {
     # Table A1 gives RF 15,498 misses in one row and 16,548 in another. Only the first fits its F1.
     "RF": (1287, 15_498, 0.925224),
     "ET": (1239, 16_192, 0.922088),
-    "HGB": (785, 16_657, 0.920149),
+    "HGB": (785, 16_657, 0.920149),  # as printed, though these counts give 0.921718
     "LR": (1897, 19_629, 0.902575),
     "DT-DT-DT": (1515, 16_688, 0.918558),
     "RF-DT-DT": (1432, 16_023, 0.922108),

@@ -12,7 +12,7 @@ import pandas as pd
 from ids_plugin.compiled import Array
 from ids_plugin.errors import IdsError, UsageError
 from ids_plugin.features.schema import SCHEMAS, Schema, load_schema
-from ids_plugin.learn.captures import Capture, read_captures
+from ids_plugin.learn.captures import Capture, is_labelled_log, read_captures
 from ids_plugin.learn.datasets import DATASETS
 from ids_plugin.learn.examples import concatenated, examples_of
 from ids_plugin.learn.sheet import head, plain
@@ -51,6 +51,9 @@ def distinct_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def is_manifest(path: Path) -> bool:
+    """A labelled flow log counts as one."""
+    if path.is_file() and is_labelled_log(path):
+        return True
     return any({"file", "kind"} <= set(map(plain, cells)) for _, lines in head(path) for cells in lines)
 
 

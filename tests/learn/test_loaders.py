@@ -144,7 +144,7 @@ def test_what_cannot_be_read_whole_is_refused(tmp_path, monkeypatch):
         ("whole.csv.gz", "over 399 rows"),
     ]:
         with pytest.raises(IdsError, match=message):
-            read_table(tmp_path / name, "nsl-kdd")
+            gather([tmp_path / name], "nsl-kdd", Selection())
 
 
 def test_a_new_label_is_an_attack_and_is_named(tmp_path, caplog):
@@ -166,7 +166,7 @@ def test_damage_gives_rows_or_a_message(tmp_path_factory, schema, header, at, cu
     text = "".join(lines_of(made_up(schema, 5), header=header)).encode()
     (path := tmp_path_factory.getbasetemp() / "damaged.csv").write_bytes(text[:at] + junk + text[at + cut :])
     with contextlib.suppress(IdsError):
-        table = read_table(path, schema)
+        table = gather([path], schema, Selection()).table
         assert 0 < len(table.encoded(table.model_columns())) == len(table.types) <= 6
 
 

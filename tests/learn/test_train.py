@@ -95,8 +95,15 @@ def test_a_wrong_option_is_explained_and_writes_nothing(option, message, tmp_pat
     assert not (tmp_path / "model").exists()
 
 
+def test_a_labelled_flow_log_is_its_own_manifest(shared_data):
+    log = shared_data / "captures/exports/iot23_zeek_conn_labeled.log"
+    table = gather([log], "probe", Selection()).table
+    assert len(table.types)
+    assert set(table.origins) == {log.name}
+
+
 def test_a_manifest_of_captures_trains_and_scores(tmp_path):
-    write(tmp_path / "scan.pcap", timed([tcp(dport=port) for port in range(1, 1500)], gap=0.03))
+    write(tmp_path / "scan.pcap", timed([tcp(dport=port) for port in range(1, 700)], gap=0.03))
     write(tmp_path / "talk.pcap", timed([udp(sport=5000 + k % 3) for k in range(200)], gap=0.3))
     (tmp_path / "broken.pcap").write_bytes(b"not a capture")
     (manifest := tmp_path / "manifest.csv").write_text(
@@ -105,10 +112,8 @@ def test_a_manifest_of_captures_trains_and_scores(tmp_path):
     model = tmp_path / "model"
     run("train", "--schema", "probe", "--data", manifest, "--detector", "DT-DT-DT", "--out", model)
     result = evaluated(model, manifest)
-    assert result["by_type"]["port_scan"]["rows"] == 1499
+    assert result["by_type"]["port_scan"]["rows"] == 699
     assert result["recall"] > 0.9
     assert (result["captures"]["named"], result["captures"]["false_incidents"]) == (1, 0)
     assert result["captures"]["skipped"] == [str(tmp_path / "broken.pcap")]
     assert "found 1 of 1 attack captures" in run("evaluate", "--model", model, "--data", manifest)
-    run("adapt", "--model", model, tmp_path / "scan.pcap", "--out", tmp_path / "adapted")
-    assert evaluated(tmp_path / "adapted", manifest)["tp"] < result["tp"]

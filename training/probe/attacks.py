@@ -60,16 +60,13 @@ def _probe(dice: Dice, starts: Array, ends: Ends, answering: Array) -> Array:
 
 
 def port_scan(dice: Dice) -> Staged:
-    ports = (
-        dice.permutation(dice.one_of(1024, 65535))[
-            : dice.one_of(1000, dice.count(15, 200), dice.count(15, 20_000))
-        ]
-        + 1
-    )
+    every_port = dice.chance(0.12)
+    wanted = 65535 if every_port else dice.one_of(1000, dice.count(15, 200), dice.count(15, 20_000))
+    ports = dice.permutation(65535 if every_port else dice.one_of(1024, 65535))[:wanted] + 1
     hosts, rounds = dice.one_of(1, 1, 1, dice.count(2, 8)), dice.one_of(1, 1, 1, 2, 2, 3)
     ports = np.repeat(np.sort(ports) if dice.chance(0.4) else ports, hosts * rounds)
-    rate = dice.spread(0.3, 100_000)
-    ports = ports[: int(min(30_000, rate * 200))]
+    rate = dice.spread(300 if every_port else 0.3, 100_000)
+    ports = ports[: int(min(100_000 if every_port else 30_000, rate * 200))]
     count, protocol = len(ports), dice.one_of(*[TCP] * 7, UDP, UDP, UDP)
     ends = Ends(
         ATTACKER,

@@ -74,7 +74,7 @@ def _staged(originals: Iterable[Scene], backgrounds: Sequence[Scene], dice: Dice
     for scene in originals:
         if backgrounds and len(scene.packets) and dice.chance(0.25):
             scene = scenes.overlaid(scene, dice.one_of(*backgrounds), dice)
-        yield scenes.mirrored(scene, dice)
+        yield scenes.aged(scenes.mirrored(scene, dice), dice)
 
 
 def _multiplied(captures: Sequence[Capture], copies: Callable[[Capture], int], dice: Dice) -> Iterator[Scene]:

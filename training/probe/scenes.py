@@ -10,7 +10,7 @@ from ids_plugin.compiled import Array
 from ids_plugin.decode.decoder import Decoder
 from ids_plugin.features.probe.extractor import SCHEMA
 from ids_plugin.features.schema import ExtractorOptions, extract_all
-from ids_plugin.flow.record import ICMP, SECOND
+from ids_plugin.flow.record import FIRST, ICMP, SECOND
 from ids_plugin.flow.table import FlowTable
 from ids_plugin.incidents.kinds import BENIGN, KINDS
 from ids_plugin.learn.captures import UNLABELLED, Capture
@@ -24,6 +24,10 @@ from training.probe.lookalikes import LOOKALIKES
 # A packet's part travels in `application`, which the flow table passes on to its flow.
 ATTACKING, UNKNOWN = 1, 2
 _MOST_PACKETS = 150_000
+_AGED = {
+    BENIGN: 0.1,
+    **dict.fromkeys(("syn_flood", "udp_flood", "icmp_flood", "amplification", "slow_dos"), 0.2),
+}
 _REVERSE_PACKETS = SCHEMA.names.index("reverse_packets")
 
 
@@ -31,6 +35,8 @@ class Scene(NamedTuple):
     name: str
     kind: str
     packets: Array
+    aged: bool = False
+    """Whether its flows began minutes ago, as in a flood that has used up its source ports."""
 
 
 def recorded(capture: Capture) -> Scene:
@@ -106,6 +112,15 @@ def mirrored(scene: Scene, dice: Dice) -> Scene:
     return scene._replace(packets=rewrite.paced(rewrite.mirrored(scene.packets, dice), dice.uniform(0, 60)))
 
 
+def aged(scene: Scene, dice: Dice) -> Scene:
+    return scene._replace(aged=dice.chance(_AGED.get(scene.kind, 0)))
+
+
+def _age(records: Array, which: Array) -> None:
+    records["marks"][which] &= ~np.uint16(FIRST)
+    records["start"][which] -= 120 * SECOND
+
+
 def _hosts(packets: Array, side: str) -> Array:
     return np.unique(packets[f"{side}_lo"][packets["application"] == ATTACKING])
 
@@ -115,7 +130,10 @@ def examples_of(scene: Scene) -> Examples:
     table = FlowTable(SCHEMA.cuts, capacity=max(len(scene.packets), 1024))
     extractor = SCHEMA.extractor(ExtractorOptions(capacity=min(len(scene.packets), 1 << 18)))
     attackers, parts = _hosts(scene.packets, "src"), []
-    for rows in extract_all(extractor, [*table.add(scene.packets), *table.finish()]):
+    batches = [*table.add(scene.packets), *table.finish()]
+    for records in batches if scene.aged else ():
+        _age(records, (records["application"] == ATTACKING) | (scene.kind == BENIGN))
+    for rows in extract_all(extractor, batches):
         part = rows.records["application"]
         attacking = (part == ATTACKING) & np.isin(rows.records["src_lo"], attackers)
         unknown = (part != 0) & ~attacking

@@ -32,9 +32,10 @@ WINDOW = np.dtype([*HEADER, ("row", "i8"), ("buckets", _BUCKET, 4)], align=True)
 
 def _distinct_by_bits() -> Array:
     """How many distinct items it takes, on average, to set each number of a sketch's 128 bits."""
-    items = np.arange(6000)
-    bits = 64 * (2 - (1 - 15 / 1024) ** items - (1 - 1 / 1024) ** items)
-    return np.interp(np.arange(129), bits, items).round().astype(np.float32)
+    items = np.concatenate([[0], np.geomspace(1, 65_536, 400)])[:, np.newaxis]
+    odds = np.array([15 / 1024] * 8 + [2.0**-level for level in (8, 9, 10, 11, 12, 13, 14, 14)])
+    bits = 8 * (1 - (1 - odds) ** items).sum(axis=1)
+    return np.interp(np.arange(129), bits, items[:, 0]).round().astype(np.float32)
 
 
 _DISTINCT = _distinct_by_bits()
@@ -67,9 +68,12 @@ def clear(window: Record) -> None:
 
 @inline
 def _see(bucket: Record, sketch: int, item: np.uint64) -> None:
-    """One item in 16 goes to the second word, which takes over when the first is full."""
-    bits = np.int64(item >> np.uint64(54))
-    bucket.seen[2 * sketch + (bits < 64)] |= np.uint64(1 << (bits & 63))
+    """One item in 16 goes to the second word, whose bytes are ever harder to reach. It counts to 65,536."""
+    bits = np.int64(item >> np.uint64(44))
+    levels = bits >> 10 & 255 | 128
+    rare = bits & 7 | (popcount(np.uint64(levels ^ levels - 1)) - 1) << 3
+    is_rare = bits >> 6 & 15 == 0
+    bucket.seen[2 * sketch + is_rare] |= np.uint64(1 << (rare if is_rare else bits & 63))
 
 
 @inline

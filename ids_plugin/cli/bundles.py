@@ -34,7 +34,7 @@ def models(name: str | None) -> None:
     "--false-alerts",
     multiple=True,
     type=_EXISTING_FILE,
-    help="EVE lines of alerts that were false. Repeatable.",
+    help="Alerts that were false, as EVE, ECS or OCSF. It can be repeated.",
 )
 @click.option(
     "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The new bundle's folder."

@@ -1,6 +1,5 @@
 """A new bundle that stops a model's alarms on traffic which the operator knows to be harmless."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,13 +13,13 @@ from ids_plugin.detect.bundle import amend_bundle, load_detector, read_extras, r
 from ids_plugin.detect.detector import Detector
 from ids_plugin.detect.folder import check_destination
 from ids_plugin.errors import IdsError, UsageError
-from ids_plugin.incidents import packed_row
 from ids_plugin.incidents.alert import Alert
 from ids_plugin.incidents.kinds import BENIGN
 from ids_plugin.learn.captures import Capture
 from ids_plugin.learn.examples import distinct_rows, rows_of
 from ids_plugin.learn.fit import ModelPool
 from ids_plugin.learn.learners import Recipe
+from ids_plugin.learn.marked import marked_rows
 from ids_plugin.pipeline import schema_for
 from ids_plugin.replay import replay
 from ids_plugin.settings import Settings
@@ -60,8 +59,8 @@ def adapt(captures: Sequence[Path], alert_files: Sequence[Path], settings: Setti
     detectors = {name: load_detector(settings.model, name) for name in read_manifest(settings.model).profiles}
     before = load_detector(settings.model, settings.profile)
     random = np.random.default_rng(0)
-    marked = np.array([row for path in alert_files for row in _marked_rows(path, before)], np.float32)
-    marked = marked.reshape(-1, len(before.columns))
+    nothing = np.empty((0, len(before.columns)), np.float32)
+    marked = np.concatenate([nothing, *(marked_rows(path, before) for path in alert_files)])
     alerts = _alerts_in(captures, before, settings)
     own = np.concatenate([marked, *_flagged_rows(captures, list(detectors.values()), settings, random)])
     own = _at_most(np.concatenate([own, extras.get(_OWN_ROWS, own[:0])]), MAX_OWN_ROWS, random)
@@ -69,7 +68,7 @@ def adapt(captures: Sequence[Path], alert_files: Sequence[Path], settings: Setti
     # Neighbouring rows come from one scene, so the check takes whole blocks of them.
     attacks = extras[ATTACK_ROWS].astype(np.float32)
     checked = np.arange(len(attacks)) // 500 % 3 == 0
-    parts, after = {}, before
+    parts = {}
     if len(own):
         taught = _varied(own, attacks[~checked], random)
         labels = np.repeat([BENIGN, "attack"], [len(taught), np.count_nonzero(~checked)])
@@ -86,20 +85,6 @@ def adapt(captures: Sequence[Path], alert_files: Sequence[Path], settings: Setti
         recall,
         list(_warnings(alerts, recall)),
     )
-
-
-def _marked_rows(path: Path, detector: Detector) -> Iterator[Array]:
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            try:
-                event = json.loads(line) if line.strip() else {}
-                if event and event["event_type"] == "alert":
-                    yield packed_row.unpack(event["ids"]["row"], len(detector.columns))
-            except (KeyError, TypeError, ValueError, RecursionError):
-                raise IdsError(
-                    f"{path}, line {number}: not an alert of model {detector.model!r}; "
-                    "give its EVE lines as they were written, one to a line"
-                ) from None
 
 
 def _alerts_in(captures: Sequence[Path], detector: Detector, settings: Settings) -> list[Alert]:

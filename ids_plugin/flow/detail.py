@@ -8,11 +8,25 @@ whichever end spoke first.
 import numpy as np
 
 from ids_plugin.compiled import Array, Record, inline
-from ids_plugin.flow.record import ACK, FIN, FLOW, FRAGMENT, LATER_FRAGMENT, PSH, RST, SYN, TCP, UDP, URG
+from ids_plugin.flow.record import (
+    ACK,
+    FIN,
+    FLOW,
+    FRAGMENT,
+    ICMP,
+    LATER_FRAGMENT,
+    PSH,
+    RST,
+    SYN,
+    TCP,
+    UDP,
+    URG,
+)
 from ids_plugin.wire import be16, be32, byte
 
 UNSEEN, REQUESTED, ACCEPTED, ESTABLISHED, CLOSING = range(5)
 IN_BURST, AFTER_PAUSE = 1, 2
+UNREACHABLE = 3
 FTP_COMMAND, FTP_LOGIN, HTTP_RESPONSE = 1, 2, 4
 
 _SIDE = np.dtype(
@@ -49,6 +63,8 @@ DETAIL = np.dtype(
         ("synack_to_ack", "u4"),
         ("stage", "u1"),
         ("content", "u1"),
+        ("refused_protocol", "u1"),  # of the packet that the latest ICMP unreachable quoted; else 0
+        ("refused_ports", "u4"),
         # Since the slice began:
         ("urgent", "u4"),
         ("wrong_fragments", "u4"),
@@ -96,6 +112,7 @@ def begin_slice(detail: Record) -> None:
 def begin_flow(detail: Record) -> None:
     begin_slice(detail)
     detail.syn_to_synack = detail.synack_to_ack = detail.stage = detail.content = 0
+    detail.refused_protocol = detail.refused_ports = 0
     for number in range(2):
         side = detail.sides[number]
         side.seen = False
@@ -110,6 +127,7 @@ def absorb(detail: Record, piece: Record) -> None:
     detail.synack_to_ack = detail.synack_to_ack or piece.synack_to_ack
     detail.stage = max(detail.stage, piece.stage)
     detail.content |= piece.content
+    detail.refused_protocol, detail.refused_ports = piece.refused_protocol, piece.refused_ports
     detail.urgent += piece.urgent
     detail.wrong_fragments += piece.wrong_fragments
     detail.http_requests += piece.http_requests
@@ -148,6 +166,8 @@ def observe(detail: Record, data: Array, packet: Record) -> None:
         side.payload += length
     elif packet.protocol != TCP:
         side.payload += max(length - (8 if packet.protocol == UDP else 0), 0)
+        if packet.protocol == ICMP and packet.icmp_type == UNREACHABLE and length >= 28:
+            _note_refusal(detail, data, packet)
     elif packet.transport_at + 16 <= packet.captured_to:
         pace = _observe_segment(detail, number, data, packet)
         detail.stage = _next_stage(detail, side, other, packet)
@@ -160,6 +180,23 @@ def observe(detail: Record, data: Array, packet: Record) -> None:
         side.paces |= pace
     side.time = max(side.time, packet.time) if side.seen else packet.time
     side.seen = True
+
+
+@inline
+def quoted_ports(data: Array, error: Record) -> int:
+    """Both ports of the packet that an ICMP error quotes, whose IP header must have been captured."""
+    at = error.transport_at + 8
+    ports_at = at + (byte(data, at) & 15) * 4
+    return (
+        be32(data, ports_at) if byte(data, at + 9) in (TCP, UDP) and ports_at + 4 <= error.captured_to else 0
+    )
+
+
+@inline
+def _note_refusal(detail: Record, data: Array, error: Record) -> None:
+    if error.transport_at + 28 <= error.captured_to:
+        detail.refused_protocol = byte(data, error.transport_at + 17)
+        detail.refused_ports = quoted_ports(data, error)
 
 
 @inline

@@ -49,7 +49,7 @@ from ids_plugin.flow.slots import (
     release,
     resident,
 )
-from ids_plugin.flow.transactions import is_forgotten, is_reopened
+from ids_plugin.flow.transactions import is_forgotten, is_reopened, query_id
 
 DEFAULT_CAPACITY = 1 << 19
 _RECORDS = 8192
@@ -168,13 +168,10 @@ def _add(
                 break
             slot = _count_packet(table, cuts, packets[at], table.hashes[at % _LOOKAHEAD], detailing)
             if detailing is not None:
-                if len(detailing.pieces):
-                    absorb(detailing.kept[slot], detailing.pieces[at])
-                else:
-                    observe(detailing.kept[slot], detailing.data, packets[at])
+                _add_detail(table, detailing, slot, packets[at], at)
         # Two steps of prefetching, for the index and then the entry, hide both cache misses.
         if at + _LOOKAHEAD < len(packets):
-            table.hashes[at % _LOOKAHEAD] = _flow_hash(table.key, packets[at + _LOOKAHEAD])
+            table.hashes[at % _LOOKAHEAD] = _flow_hash(table.key, packets[at + _LOOKAHEAD], detailing)
             expect(table.cells, table.hashes[at % _LOOKAHEAD])
         soon = likely_slot(table.cells, table.hashes[(at + _LOOKAHEAD // 2) % _LOOKAHEAD])
         _prefetch_entry(table, soon, detailing)
@@ -192,10 +189,31 @@ def _prefetch_entry(table: _Table, slot: int, detailing: _Detailing | None) -> N
 
 
 @inline
-def _flow_hash(key: Array, packet: Record) -> np.uint64:
-    one = keyed_hash(key, packet.src_hi, packet.src_lo, np.uint64(packet.src_port))
-    other = keyed_hash(key, packet.dst_hi, packet.dst_lo, np.uint64(packet.dst_port))
-    return keyed_hash(key, one + other, np.uint64(packet.protocol), np.uint64(packet.session))
+def _flow_hash(key: Array, packet: Record, detailing: _Detailing | None) -> np.uint64:
+    query = 0 if detailing is None else query_id(packet)
+    return _hash_between(key, packet, (packet.src_port, packet.dst_port), query << 8 | packet.protocol)
+
+
+@inline
+def _hash_between(key: Array, hosts: Record, ports: tuple[int, int], protocol: int) -> np.uint64:
+    one = keyed_hash(key, hosts.src_hi, hosts.src_lo, np.uint64(ports[0]))
+    other = keyed_hash(key, hosts.dst_hi, hosts.dst_lo, np.uint64(ports[1]))
+    return keyed_hash(key, one + other, np.uint64(protocol), np.uint64(hosts.session))
+
+
+@inline
+def _add_detail(table: _Table, detailing: _Detailing, slot: int, packet: Record, at: int) -> None:
+    detail = detailing.kept[slot]
+    if len(detailing.pieces):
+        absorb(detail, detailing.pieces[at])
+    else:
+        observe(detail, detailing.data, packet)
+    if detail.refused_protocol:  # Argus lets a flow last until the ICMP error that it provoked.
+        ports = detail.refused_ports & 0xFFFF, detail.refused_ports >> 16
+        hashed = _hash_between(table.key, packet, ports, detail.refused_protocol)
+        refused = find(table.cells, table.entries, hashed)
+        if refused >= 0 and table.entries[refused].queued:
+            table.entries[refused].flow.last = max(table.entries[refused].flow.last, packet.time)
 
 
 @inline
@@ -303,7 +321,7 @@ def _has_ended(entry: Record, cuts: Cuts, packet: Record, detailing: _Detailing 
         return True
     connects = packet.tcp_flags & (SYN | ACK) == SYN
     if detailing is not None:
-        return is_forgotten(flow, cuts, packet.time) or (
+        return is_forgotten(flow.protocol, packet.time - flow.first - cuts.slice) or (
             connects and is_reopened(entry.src_seen, entry.dst_seen)
         )
     if not connects:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ids_plugin.compiled import Array
 from ids_plugin.flow.record import NETFLOW_V5_COLUMNS, FlowBatch
 from ids_plugin.flow.table import FlowTable
-from ids_plugin.flow.transactions import number_icmp
+from ids_plugin.flow.transactions import number_transactions
 from ids_plugin.meters.meter import MeterOptions
 
 
@@ -18,7 +18,7 @@ class NativeMeter:
 
     def add(self, data: Array, packets: Array) -> Iterator[FlowBatch]:
         if self._detailed:
-            number_icmp(data, packets)
+            number_transactions(data, packets)
         return map(FlowBatch, self._table.add(packets, data=data))
 
     def advance(self, now: int) -> Iterator[FlowBatch]:

@@ -102,8 +102,10 @@ def mean_size(packets: int, size: int) -> float:
 
 
 @inline
-def window(side: Record) -> int:
-    return int(np.int64(side.window) << side.scale)
+def window(flow: Record, side: Record) -> int:
+    """Argus records none for a flow's lone first packet, and the datasets mostly show 0."""
+    lone = flow.marks & FIRST and flow.src_packets + flow.dst_packets == 1
+    return 0 if lone else int(np.int64(side.window) << side.scale)
 
 
 @inline

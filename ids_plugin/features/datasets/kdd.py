@@ -57,7 +57,7 @@ DECLARATION: Declaration = (
         "{:.0%} of this service's connections in 2 s to different hosts",
     ),
     Column("dst_host_count", NUMBER, APPROXIMATE, "{} recent connections to the target"),
-    Column("dst_host_srv_count", NUMBER, APPROXIMATE, "{} recent connections to this service of the target"),
+    Column("dst_host_srv_count", NUMBER, APPROXIMATE, "{} recent connections to this service"),
     Column(
         "dst_host_same_srv_rate",
         NUMBER,

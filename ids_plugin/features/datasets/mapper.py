@@ -13,7 +13,7 @@ from ids_plugin.features.encoding import Categories
 from ids_plugin.features.schema import ExtractorOptions, Rows, Schema
 from ids_plugin.flow.detail import plain_flows
 from ids_plugin.flow.record import FLOW, MAX_LATENESS, NETFLOW_V5_COLUMNS, Cuts
-from ids_plugin.flow.transactions import unnumber_icmp
+from ids_plugin.flow.transactions import unnumber
 
 Describe = Callable[..., None]
 """A kernel that is given DETAILED_FLOW records, their rows to fill, their times, and its windows."""
@@ -75,7 +75,7 @@ class Mapper:
 def _copy_flows(flows: Array, clock: int, records: Array, times: Array) -> int:
     for at in range(len(flows)):
         records[at] = flows[at]
-        unnumber_icmp(records[at])
+        unnumber(records[at])
         if not clock - MAX_LATENESS <= flows[at].first <= clock:
             clock = flows[at].first
         times[at] = clock

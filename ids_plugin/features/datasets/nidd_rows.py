@@ -55,7 +55,7 @@ def _describe_side(flow: Record, replies: int, packets: int, ip_bytes: int, row:
     row[AT.SrcLoad], row[AT.SrcRate] = argus.load(packets, size, duration), argus.rate(packets, duration)
     row[AT.SrcLoss] = side.repeats
     row[AT.SrcGap] = np.nan if not tcp else 0 if side.repeats else max(np.int64(side.skipped) - 1, 0)
-    row[AT.SrcWin] = argus.window(side) if tcp and packets else np.nan
+    row[AT.SrcWin] = argus.window(flow, side) if tcp and packets else np.nan
     row[AT.sVid] = side.vlan - TAGGED if side.vlan else np.nan
 
 

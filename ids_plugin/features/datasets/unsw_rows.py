@@ -33,8 +33,8 @@ def _describe(records: Array, values: Array, times: Array, recent: Recent) -> No
         source, target = detail.sides[source_side(flow)], detail.sides[1 - source_side(flow)]
         row[AT.dur], row[AT.rate] = duration, argus.rate(flow.src_packets + flow.dst_packets, duration)
         row[AT.proto], row[AT.state], row[AT.service] = argus.protocol(flow), state, unsw_service(flow)
-        _describe_side(source, flow.src_packets, flow.src_bytes, duration, row)
-        _describe_side(target, flow.dst_packets, flow.dst_bytes, duration, row[1:])
+        _describe_side(flow, source, flow.src_packets, flow.src_bytes, row)
+        _describe_side(flow, target, flow.dst_packets, flow.dst_bytes, row[1:])
         row[AT.synack], row[AT.ackdat] = detail.syn_to_synack * 1e-6, detail.synack_to_ack * 1e-6
         row[AT.tcprtt] = row[AT.synack] + row[AT.ackdat]
         row[AT.trans_depth] = row[AT.ct_flw_http_mthd] = detail.http_requests
@@ -47,13 +47,13 @@ def _describe(records: Array, values: Array, times: Array, recent: Recent) -> No
 
 
 @inline
-def _describe_side(side: Record, packets: int, size: int, duration: float, row: Array) -> None:
+def _describe_side(flow: Record, side: Record, packets: int, size: int, row: Array) -> None:
     """Each column of the replies directly follows the source's."""
     row[AT.spkts], row[AT.sbytes], row[AT.sttl], row[AT.sloss] = packets, size, side.ttl, side.repeats
-    row[AT.sload] = argus.load(packets, size, duration)
+    row[AT.sload] = argus.load(packets, size, argus.seconds(flow))
     row[AT.smean] = np.floor(argus.mean_size(packets, size) + 0.5)
     row[AT.sinpkt], row[AT.sjit] = argus.interval(side), argus.jitter(side)
-    row[AT.swin] = min(argus.window(side), WIDEST_WINDOW) if packets else 0
+    row[AT.swin] = min(argus.window(flow, side), WIDEST_WINDOW) if packets else 0
 
 
 @inline

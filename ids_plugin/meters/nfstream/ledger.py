@@ -14,10 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ids_plugin.compiled import Array, Record, inline, kernel
+from ids_plugin.flow.detail import DETAIL, begin_flow, observe
 from ids_plugin.flow.record import (
     ACK,
     DOWNLINK,
     FIN,
+    HAS_ICMP,
     HAS_QFI,
     MAX_LATENESS,
     PACKET,
@@ -28,6 +30,8 @@ from ids_plugin.flow.record import (
     UPLINK,
 )
 from ids_plugin.flow.slots import HEADER, find, hash_key, keyed_hash, new_index, occupy, release
+from ids_plugin.flow.transactions import is_forgotten, is_reopened, query_id
+from ids_plugin.meters.nfstream.pieces import TRAILER, write_trailer
 from ids_plugin.meters.nfstream.stream import is_readable, vlan_of, write_heartbeat, write_packet
 from ids_plugin.meters.nfstream.worker import DISSECTIONS
 
@@ -49,6 +53,7 @@ _ENTRY = np.dtype(
         ("connects", "?"),  # it began with a bare SYN
         ("rank", "u1"),
         ("application", "u2"),
+        ("previous", "u2"),  # the slot whose detail it continues, or else its own
         ("flow", "u8"),  # a hash of the flow's key
         ("sent", "i8"),
         ("sent_before", "i8"),  # in the slices just before it, so that nDPI is spared a busy flow
@@ -69,6 +74,8 @@ class Ledger(NamedTuple):
     entries: Array
     sides: Array
     """For each entry, a PACKET run in the first packet's direction and one in the other."""
+    pieces: Array
+    """For each entry its DETAIL, if the cuts are detailed."""
     cells: Array
     state: Array
     key: Array
@@ -79,12 +86,13 @@ class Ledger(NamedTuple):
     """NFStream's idle and active timeout, in seconds."""
 
 
-def new_ledger(slice_length: int, *, repeatable: bool) -> Ledger:
+def new_ledger(slice_length: int, *, repeatable: bool, detailed: bool = False) -> Ledger:
     state = np.zeros(1, _STATE)
     state["skew"] = 1_000_000 * SECOND
     return Ledger(
         entries=np.zeros(CAPACITY, _ENTRY),
         sides=np.zeros((CAPACITY, 2), PACKET),
+        pieces=np.zeros(CAPACITY if detailed else 0, DETAIL),
         cells=new_index(CAPACITY),
         state=state,
         key=hash_key(repeatable),
@@ -184,6 +192,8 @@ def _enter_packet(ledger: Ledger, data: Array, packet: Record) -> None:
     state.last_packet, ms = state.steady, _ms(state)
     hashed = _key_hash(ledger.key, packet, vlan_of(data, packet))
     slot, send = find(ledger.cells, ledger.entries, hashed), is_readable(data, packet)
+    detailed = len(ledger.pieces) > 0
+    send &= not (detailed and packet.marks & HAS_ICMP)  # NFStream would join every echo between two hosts.
     in_slice = slot >= 0 and state.steady < ledger.entries[slot].until
     in_nfstream = slot >= 0 and ms < ledger.entries[slot].expires_ms
     if in_slice or in_nfstream:
@@ -198,10 +208,16 @@ def _enter_packet(ledger: Ledger, data: Array, packet: Record) -> None:
         ledger.entries[slot].expires_ms = ms + ledger.timeout * 1000 if send else 0
     if not send:
         state.bypassed += packet.packets
+        if detailed:
+            begin_flow(ledger.pieces[slot])
+            observe(ledger.pieces[slot], data, packet)
         return
     entry = ledger.entries[slot]
     payload = entry.sent_before + entry.sent < DISSECTIONS
-    state.written += write_packet(ledger.stream[state.written :], data, packet, (ms, slot), payload)
+    spare = TRAILER * detailed
+    state.written += write_packet(ledger.stream[state.written :], data, packet, (ms, slot), payload, spare)
+    if detailed:
+        write_trailer(ledger.stream[state.written - TRAILER :], packet, slot, entry.previous)
     entry.sent += 1
     entry.idle_ms = ms + ledger.timeout * 1000
     state.sent += 1
@@ -210,7 +226,7 @@ def _enter_packet(ledger: Ledger, data: Array, packet: Record) -> None:
 
 @inline
 def _begin_slice(ledger: Ledger, packet: Record, hashed: np.uint64, previous: int) -> int:
-    sent_before = 0
+    sent_before, continues = 0, previous >= 0 and _continues(ledger, previous, packet)
     if previous >= 0:
         entry = ledger.entries[previous]
         if abs(packet.time - entry.began) < 2 * ledger.slice and entry.accepting:
@@ -219,17 +235,37 @@ def _begin_slice(ledger: Ledger, packet: Record, hashed: np.uint64, previous: in
     slot = _open(ledger, packet, hashed)
     occupy(ledger.cells, ledger.entries, slot, hashed)
     ledger.entries[slot].sent_before = 0 if ledger.entries[slot].connects else sent_before
+    ledger.entries[slot].previous = previous if continues else slot
     return slot
 
 
 @inline
+def _continues(ledger: Ledger, slot: int, packet: Record) -> bool:
+    """Whether detailed cuts put the packet in the flow that NFStream metered for this entry."""
+    entry, first = ledger.entries[slot], ledger.sides[slot, 0]
+    if packet.tcp_flags & (SYN | ACK) == SYN and is_reopened(
+        first.tcp_flags, ledger.sides[slot, 1].tcp_flags
+    ):
+        return False
+    same = packet.session == first.session and query_id(packet) == query_id(first)
+    return bool(
+        same
+        and entry.accepting
+        and not is_forgotten(packet.protocol, packet.time - entry.began - ledger.slice)
+    )
+
+
+@inline
 def _may_join(ledger: Ledger, slot: int, packet: Record) -> bool:
-    """NFStream would merge another session's packet, or a new connection on the same ports."""
+    """NFStream would merge another session, DNS query or connection that has the same ports."""
     entry, forward, reverse = ledger.entries[slot], ledger.sides[slot, 0], ledger.sides[slot, 1]
-    if packet.session != forward.session:
+    if packet.session != forward.session or query_id(packet) != query_id(forward):
         return False
     seen = forward.tcp_flags | reverse.tcp_flags
-    if packet.tcp_flags & (SYN | ACK) == SYN and (seen & (FIN | RST) or not seen & SYN):
+    ended = (
+        is_reopened(forward.tcp_flags, reverse.tcp_flags) if len(ledger.pieces) else seen & (FIN | RST) != 0
+    )
+    if packet.tcp_flags & (SYN | ACK) == SYN and (ended or not seen & SYN):
         entry.accepting, entry.until = False, ledger.state[0].steady + ledger.slice
     return bool(entry.accepting)
 

@@ -8,11 +8,14 @@ import numpy as np
 
 from ids_plugin.compiled import Array
 from ids_plugin.errors import IdsError
+from ids_plugin.flow.detail import DETAIL
 from ids_plugin.flow.record import NETFLOW_V5_COLUMNS, PACKET, SECOND, FlowBatch
 from ids_plugin.flow.table import FlowTable
+from ids_plugin.flow.transactions import number_transactions
 from ids_plugin.meters.meter import MeterOptions
 from ids_plugin.meters.nfstream.ledger import CAPACITY, LONGEST_SLICE, OPEN_LIMIT, abandon, enter, new_ledger
 from ids_plugin.meters.nfstream.names import Applications, new_best_names
+from ids_plugin.meters.nfstream.pieces import Pieces
 from ids_plugin.meters.nfstream.process import WorkerProcess
 from ids_plugin.meters.nfstream.runs import file_reports, first_awaited, release_runs
 
@@ -29,23 +32,28 @@ _NO_DATA, _NO_PACKETS = np.empty(0, np.uint8), np.empty(0, PACKET)
 
 
 class NfstreamMeter:
-    columns = NETFLOW_V5_COLUMNS | {"tunnel", "application"}
+    columns = NETFLOW_V5_COLUMNS | {"tunnel", "headers", "application"}
 
     def __init__(self, options: MeterOptions) -> None:
-        cuts, self._live = options.cuts, options.live
+        cuts, self._live, self._detailed = options.cuts, options.live, options.cuts.detailed
         piece = cuts.slice if cuts.slice <= LONGEST_SLICE else _PIECE_OF_WHOLE_FLOW
-        self._ledger = new_ledger(min(piece, cuts.idle), repeatable=not options.live)
+        self._ledger = new_ledger(min(piece, cuts.idle), repeatable=not options.live, detailed=cuts.detailed)
         self._state = self._ledger.state[0]
         self._table = FlowTable(cuts, capacity=options.capacity, repeatable=not options.live)
         self._applications = Applications()
         self._best_names = new_best_names(options.capacity, cuts.idle)
         self._runs = np.empty(1 << 13, PACKET)
+        self._pieces = np.empty(len(self._runs) if cuts.detailed else 0, DETAIL)
+        if cuts.detailed:
+            Pieces(1)  # The worker then finds the plugin's machine code on disk.
         self._reported = self._shed = self._restarts = 0
         self._last_failure = ""
         self._waiting_since = math.inf
-        self._worker = WorkerProcess(self._ledger.timeout)
+        self._worker = WorkerProcess(self._ledger.timeout, self._detailed)
 
     def add(self, data: Array, packets: Array) -> Iterator[FlowBatch]:
+        if self._detailed:
+            number_transactions(data, packets)
         while len(packets):
             # A replay waits only for what was owed before, so that NFStream works while the caller does.
             owed = int(self._state["owed"])
@@ -130,13 +138,13 @@ class NfstreamMeter:
         self._find_reported()
         self._restarts += 1
         self._last_failure, self._waiting_since = failure, math.inf
-        self._worker = WorkerProcess(self._ledger.timeout)
+        self._worker = WorkerProcess(self._ledger.timeout, self._detailed)
 
     def _release(self, stop: int) -> Iterator[FlowBatch]:
         state = self._state
         while state["released"] < stop:
-            count = release_runs(self._ledger, self._best_names, stop, self._runs)
-            yield from map(self._batch, self._table.add(self._runs[:count]))
+            count = release_runs(self._ledger, self._best_names, stop, self._runs, self._pieces)
+            yield from map(self._batch, self._table.add(self._runs[:count], pieces=self._pieces))
         held = state["released"] < state["opened"]
         now = self._ledger.entries["began"][state["released"] % CAPACITY] if held else state["clock"]
         yield from map(self._batch, self._table.advance(int(now)))

@@ -16,15 +16,17 @@ import numpy as np
 
 from ids_plugin.compiled import Array
 from ids_plugin.errors import IdsError
+from ids_plugin.flow.detail import DETAIL
 from ids_plugin.meters.nfstream import worker
 from ids_plugin.meters.nfstream.stream import PCAP_HEADER
 
-REPORT = np.dtype([*worker.REPORT_FIELDS.items(), ("name", f"S{worker.NAME_LENGTH}")])
+_REPORT = [*worker.REPORT_FIELDS.items(), ("name", f"S{worker.NAME_LENGTH}")]
 _PIPE_BYTES = 1 << 20
 
 
 class WorkerProcess:
-    def __init__(self, timeout: int) -> None:
+    def __init__(self, timeout: int, detailed: bool) -> None:
+        self._report = np.dtype([*_REPORT, ("detail", DETAIL)] if detailed else _REPORT)
         self.started = time.monotonic()
         self.ended = False
         self._unread = b""
@@ -33,7 +35,7 @@ class WorkerProcess:
         try:
             self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
             self._process = subprocess.Popen(
-                [sys.executable, "-P", worker.__file__, str(timeout)],
+                [sys.executable, "-P", worker.__file__, str(timeout), *["detailed"] * detailed],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._stderr,
@@ -70,12 +72,12 @@ class WorkerProcess:
                 self._sent += len(chunk)
 
     def receive(self, wait: float) -> Array:
-        """The REPORT records that have come, or that come within `wait` seconds."""
+        """The reports that have come, or that come within `wait` seconds."""
         if self._readable.poll(wait * 1000):
             received = os.read(self._reports, _PIPE_BYTES)
             self.ended = not received
             self._unread += received
-        reports = np.frombuffer(self._unread, REPORT, len(self._unread) // REPORT.itemsize)
+        reports = np.frombuffer(self._unread, self._report, len(self._unread) // self._report.itemsize)
         self._unread = self._unread[reports.nbytes :]
         return reports
 

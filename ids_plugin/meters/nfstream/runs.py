@@ -1,6 +1,7 @@
 """NFStream's reports into the ledger, and out again as PACKET runs in the order in which they began."""
 
 from ids_plugin.compiled import Array, kernel
+from ids_plugin.flow.detail import begin_flow
 from ids_plugin.flow.record import SYN
 from ids_plugin.meters.nfstream.ledger import CAPACITY, Ledger
 from ids_plugin.meters.nfstream.names import Applications, BestNames, best_name, ranks
@@ -15,6 +16,8 @@ def file_reports(ledger: Ledger, reports: Array, applications: Applications) -> 
             ledger.sides[count][slots, side] = reports[f"{prefix}_{count}"]
     ledger.entries["application"][slots] = list(map(applications.number, reports["name"].tolist()))
     ledger.entries["rank"][slots] = ranks(reports)
+    if len(ledger.pieces):
+        ledger.pieces[slots] = reports["detail"]
     ledger.entries["awaited"][slots] = False
 
 
@@ -27,11 +30,15 @@ def first_awaited(ledger: Ledger, start: int, stop: int) -> int:
 
 
 @kernel
-def release_runs(ledger: Ledger, best: BestNames, stop: int, runs: Array) -> int:
-    """Release entries up to the position `stop`, while `runs` has room. Returns the number of runs."""
+def release_runs(ledger: Ledger, best: BestNames, stop: int, runs: Array, pieces: Array) -> int:
+    """Release entries up to the position `stop`, while `runs` has room. Returns the number of runs.
+
+    Unless `pieces` is empty it gets a DETAIL for each run. An entry's own goes with its last run.
+    """
     state, count = ledger.state[0], 0
     while state.released < stop and count + RUNS_PER_ENTRY <= len(runs):
-        entry, sides = ledger.entries[state.released % CAPACITY], ledger.sides[state.released % CAPACITY]
+        slot, first_run = state.released % CAPACITY, count
+        entry, sides = ledger.entries[slot], ledger.sides[slot]
         state.released += 1
         if entry.sent:
             counted = sides[0].packets + sides[1].packets
@@ -51,4 +58,8 @@ def release_runs(ledger: Ledger, best: BestNames, stop: int, runs: Array) -> int
             runs[count] = sides[side]
             runs[count].application = application
             count += 1
+        if len(pieces):
+            for run in range(first_run, count - 1):
+                begin_flow(pieces[run])
+            pieces[count - 1] = ledger.pieces[slot]
     return count

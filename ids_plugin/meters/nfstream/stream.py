@@ -50,7 +50,7 @@ def vlan_of(data: Array, packet: Record) -> int:
 
 
 @inline
-def _put(out: Array, at: int, value: int, size: int) -> None:
+def put(out: Array, at: int, value: int, size: int) -> None:
     for step in range(size):
         out[at + step] = value >> 8 * (size - 1 - step) & 0xFF
 
@@ -58,36 +58,41 @@ def _put(out: Array, at: int, value: int, size: int) -> None:
 @inline
 def _put_headers(out: Array, ms: int, length: int, reference: int, tag: int) -> None:
     """The pcap record's header and the Ethernet header. `tag` is a VLAN id and an EtherType."""
-    _put(out, 0, ms // 1000 << 32 | ms % 1000 * 1000, 8)
-    _put(out, 8, (_LINK_HEADER + length) << 32 | _LINK_HEADER + length, 8)
+    put(out, 0, ms // 1000 << 32 | ms % 1000 * 1000, 8)
+    put(out, 8, (_LINK_HEADER + length) << 32 | _LINK_HEADER + length, 8)
     out[16:22] = 0
-    _put(out, 22, reference << 16 | _VLAN_TAG, 8)
-    _put(out, 30, tag, 4)
+    put(out, 22, reference << 16 | _VLAN_TAG, 8)
+    put(out, 30, tag, 4)
 
 
 @inline
-def write_packet(out: Array, data: Array, packet: Record, stamp: tuple[int, int], payload: bool) -> int:
-    """`stamp` is a time in milliseconds and a reference. Returns the record's size.
+def write_packet(
+    out: Array, data: Array, packet: Record, stamp: tuple[int, int], payload: bool, spare: int
+) -> int:
+    """`stamp` is a time in milliseconds and a reference. Returns the record's size, whose last `spare` bytes
+    are the caller's to fill.
 
     What the snap length cut off is filled with zeros. Without `payload` an IPv4 packet is cut after its
     headers: NFStream still counts it whole, and nDPI passes over it.
     """
     ipv6, headers = _is_ipv6(data, packet), packet.transport_at - packet.ip_at + _LONGEST_TCP_HEADER
     length = packet.bytes if payload or ipv6 else min(packet.bytes, headers)
-    _put_headers(out, stamp[0], length, stamp[1], vlan_of(data, packet) << 16 | (IPV6 if ipv6 else IPV4))
+    _put_headers(
+        out, stamp[0], length + spare, stamp[1], vlan_of(data, packet) << 16 | (IPV6 if ipv6 else IPV4)
+    )
     captured = data[packet.ip_at : min(packet.captured_to, packet.ip_at + length)]
     body = out[_IP_AT : _IP_AT + length]
     for at in range(len(captured)):
         body[at] = captured[at]
     body[len(captured) :] = 0
-    return int(_IP_AT + length)
+    return int(_IP_AT + length + spare)
 
 
 @inline
 def write_heartbeat(out: Array, ms: int) -> int:
     """A bare IPv4 header, which moves NFStream's clock. Returns the record's size."""
     _put_headers(out, ms, 20, 0, HEARTBEAT_VLAN << 16 | IPV4)
-    _put(out, _IP_AT, 0x4500_0014 << 32, 8)
-    _put(out, _IP_AT + 8, _EXPERIMENTAL_PROTOCOL << 16, 4)
-    _put(out, _IP_AT + 12, ms, 8)  # New addresses each time: a lasting flow would hold up the sweep.
+    put(out, _IP_AT, 0x4500_0014 << 32, 8)
+    put(out, _IP_AT + 8, _EXPERIMENTAL_PROTOCOL << 16, 4)
+    put(out, _IP_AT + 12, ms, 8)  # New addresses each time: a lasting flow would hold up the sweep.
     return _IP_AT + 20

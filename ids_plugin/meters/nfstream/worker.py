@@ -1,7 +1,7 @@
 """The child process: a pcap stream on stdin, through NFStreamer, to binary reports on stdout.
 
-It runs as a script and imports nothing of this package, so that it starts quickly. It lives until it
-is killed, its reports lose their reader, or NFStream's own metering process dies.
+It runs as a script and, unless asked for detail, imports nothing of this package, so that it starts
+quickly. It lives until it is killed, its reports lose their reader, or NFStream's own metering process dies.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ import sys
 import threading
 import types
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, BinaryIO
 
 REPORT_FIELDS = {
@@ -43,10 +44,10 @@ class Report(bytes):
     id = None  # NFStreamer numbers its flows.
 
 
-def _pack(flow: Any) -> bytes:
+def _pack(flow: Any, detailed: bool) -> bytes:
     if flow.vlan_id == HEARTBEAT_VLAN:
         return b""
-    return _REPORT.pack(
+    counts = _REPORT.pack(
         int(flow.src_mac.replace(":", ""), 16),
         flow.src2dst_packets,
         flow.src2dst_bytes,
@@ -55,15 +56,23 @@ def _pack(flow: Any) -> bytes:
         flow.application_confidence == _CONFIDENCE_DPI,
         flow.application_name.encode(),
     )
+    return counts + (flow.udps.detail if detailed else b"")
 
 
-def _streamer(timeout: int) -> Iterable[Report]:
+def _plugin() -> Any:
+    sys.path.append(str(Path(__file__).parents[3]))
+    from ids_plugin.meters.nfstream.plugin import DetailPlugin
+
+    return DetailPlugin()
+
+
+def _streamer(timeout: int, detailed: bool) -> Iterable[Report]:
     # Only `to_pandas` needs pandas, which would take most of the start-up.
     sys.modules["pandas"] = types.ModuleType("pandas")
     import nfstream
 
     nfstream.meter.set_affinity = nfstream.streamer.set_affinity = lambda _index: None
-    copyreg.pickle(nfstream.flow.NFlow, lambda flow: (Report, (_pack(flow),)))
+    copyreg.pickle(nfstream.flow.NFlow, lambda flow: (Report, (_pack(flow, detailed),)))
     del nfstream.NFStreamer.source  # This property refuses a pipe, which libpcap reads well.
     streamer: Iterable[Report] = nfstream.NFStreamer(
         "-",
@@ -73,6 +82,7 @@ def _streamer(timeout: int) -> Iterable[Report]:
         accounting_mode=_IP_BYTES,
         n_dissections=DISSECTIONS,
         n_meters=1,
+        udps=_plugin() if detailed else None,
     )
     return streamer
 
@@ -93,7 +103,7 @@ def _watch(reports: BinaryIO) -> None:
         os._exit(1)
 
 
-def main(timeout: int) -> None:
+def main(timeout: int, detailed: bool) -> None:
     # A service manager signals every process, but the parent still has open flows to collect.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
@@ -104,7 +114,7 @@ def main(timeout: int) -> None:
     read_buffer = ctypes.create_string_buffer(1 << 18)
     libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdin"), read_buffer, 0, ctypes.c_size_t(len(read_buffer)))
     os.register_at_fork(after_in_child=lambda: libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL)))
-    streamer = _streamer(timeout)
+    streamer = _streamer(timeout, detailed)
     threading.Thread(target=_watch, args=[reports], daemon=True).start()
     for report in streamer:
         reports.write(report)
@@ -112,7 +122,7 @@ def main(timeout: int) -> None:
 
 if __name__ == "__main__":
     try:
-        main(int(sys.argv[1]))
+        main(int(sys.argv[1]), "detailed" in sys.argv[2:])
     except Exception as error:
         print(repr(error), file=sys.stderr, flush=True)
     os._exit(1)  # An ordinary exit would wait for the metering process.

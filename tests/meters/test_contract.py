@@ -106,7 +106,7 @@ def source(request, tmp_path_factory):
 
 def test_batches_hold_flow_records_and_only_the_declared_columns(source):
     columns = source.sliced.meter.columns
-    assert NETFLOW_V5_COLUMNS <= columns <= NETFLOW_V5_COLUMNS | {"tunnel", "application"}
+    assert NETFLOW_V5_COLUMNS <= columns <= NETFLOW_V5_COLUMNS | {"tunnel", "headers", "application"}
     for batch in source.sliced.batches:
         assert batch.records.dtype == FLOW
         assert batch.applications[0] == ""

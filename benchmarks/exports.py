@@ -146,16 +146,20 @@ def nfcapd_rate(stream: list[bytes]) -> float:
 
 def zeek_log(records: Array) -> bytes:
     names = (
-        "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state "
-        "local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes tunnel_parents"
+        "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration "
+        "orig_bytes resp_bytes conn_state "
+        "local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts "
+        "resp_ip_bytes tunnel_parents"
     )
     lines = ["#fields " + names]
     for number, each in enumerate(records):
         first, size, packets = each["first"] / SECOND, each["src_bytes"], each["src_packets"]
         ends = (f"{to_address(0, each[f'{side}_lo'])} {each[f'{side}_port']}" for side in ("src", "dst"))
         lines.append(
-            f"{START + first:.6f} C{number:017x} {' '.join(ends)} {'tcp' if each['protocol'] == 6 else 'udp'} - "
-            f"{each['last'] / SECOND - first:.6f} {size} {size} SF T F 0 ShADadFf {packets} {size} {packets} {size} -"
+            f"{START + first:.6f} C{number:017x} "
+            f"{' '.join(ends)} {'tcp' if each['protocol'] == 6 else 'udp'} - "
+            f"{each['last'] / SECOND - first:.6f} "
+            f"{size} {size} SF T F 0 ShADadFf {packets} {size} {packets} {size} -"
         )
     return "\n".join(lines).replace(" ", "\t").encode() + b"\n"
 

@@ -93,7 +93,7 @@ class Limits(_Section):
         default=1 << 21,
         ge=1 << 14,
         le=1 << 28,
-        description="Exported records that wait to be put in order, at 160 bytes each, and as many again "
+        description="Exported records that wait to be put in order, at 160 bytes each, and twice as many "
         "that came too late. This memory is claimed as it is needed.",
     )
 

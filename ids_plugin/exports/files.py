@@ -108,6 +108,8 @@ def _read_log(path: str, settings: Settings, reading: Reading) -> Iterator[Array
         except Damaged as damage:
             _note_damage(path, window.offset, damage, reading)
         yield from reader.finish()
+    if not reader.good and not reader.bad:
+        reading.warnings.append(f"{name_of(path)}: holds no flow records; have its program log flows")
     if problem := reader.problem():
         (reading.errors if reader.bad > reader.good else reading.warnings).append(
             f"{name_of(path)}: {problem}"

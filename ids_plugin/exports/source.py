@@ -4,6 +4,7 @@ A stray is a record from a time that has been judged already, or that has not co
 and judged apart, in a round of their own, so that they too count at their own time.
 """
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -27,7 +28,9 @@ from ids_plugin.subscribers.tracker import Subscribers
 
 _UNNAMED = ("",) * (1 << LABEL_BITS)  # `application` holds a log's labels.
 _MEANINGS = {"headers": "columns from headers (TTL, TCP windows, handshake times, retransmissions, jitter)"}
-_STRAY_FLOWS = 1 << 16
+_STRAY_FLOWS = 1 << 18
+_BATCHES_AT_A_TIME = 16
+"""Of a live round of strays, so that a flush of long records does not hold up the loop."""
 
 
 def require_exportable(schema: Schema) -> None:
@@ -54,7 +57,7 @@ class ExportSource:
         self._subscribers, self._needs = subscribers, needs
         self._whole = cuts.slice == FOREVER
         self.thin = ThinSamples()
-        self._timely, self._strays = (Timeline(cuts, settings.limits.records) for _ in range(2))
+        self._timely, self._strays, self._round = (Timeline(cuts, settings.limits.records) for _ in range(3))
         self._stray_options = MeterOptions(cuts, live, min(settings.limits.flows, _STRAY_FLOWS))
         self.meter = NativeMeter(MeterOptions(cuts, live, settings.limits.flows))
         self._stray_meter: Meter | None = None
@@ -80,8 +83,9 @@ class ExportSource:
             self._judged_to = max(self._judged_to, now - self._wait)
             yield from self._metered(False, self.meter, self._timely.release(self._judged_to))
             yield from self._steps(False, self.meter.advance(self._judged_to))
-            if self._patience.strays_are_due(now):
-                yield from self._judge_strays()
+            if not len(self._round) and self._patience.strays_are_due(now):
+                self._round, self._strays = self._strays, self._round
+            yield from self._go_on_with_round(_BATCHES_AT_A_TIME)
 
     def finish(self) -> Iterator[Step]:
         yield from self._metered(False, self.meter, self._timely.release(FOREVER))
@@ -105,9 +109,9 @@ class ExportSource:
             "received": self._counts["received"],
             **{f"ignored_{reason}": count for reason, count in self._ignored.items()},
             "strays": self._counts["strays"],
-            "held": len(self._timely) + len(self._strays),
+            "held": len(self._timely) + len(self._strays) + len(self._round),
             "wait_seconds": self._wait // SECOND,
-            "unspread_packets": self._timely.unspread + self._strays.unspread,
+            "unspread_packets": self._timely.unspread + self._strays.unspread + self._round.unspread,
             "flows": sum(meter.counters()["flows"] for meter in meters) + self._counts["whole"],
         }
 
@@ -164,11 +168,18 @@ class ExportSource:
         self._timely.hold(records)
 
     def _judge_strays(self) -> Iterator[Step]:
-        if len(self._strays):
+        """All of them, at once."""
+        yield from self._go_on_with_round()
+        self._round, self._strays = self._strays, self._round
+        yield from self._go_on_with_round()
+
+    def _go_on_with_round(self, batches: int | None = None) -> Iterator[Step]:
+        if len(self._round):
             meter = self._stray_meter = self._stray_meter or NativeMeter(self._stray_options)
-            yield from self._metered(True, meter, self._strays.release(FOREVER))
-            yield from self._steps(True, meter.finish())
-            yield Step(True, None)
+            yield from self._metered(True, meter, itertools.islice(self._round.release(FOREVER), batches))
+            if not len(self._round):
+                yield from self._steps(True, meter.finish())
+                yield Step(True, None)
 
     def _metered(self, stray: bool, meter: Meter, batches: Iterable[Array]) -> Iterator[Step]:
         for runs in batches:

@@ -62,7 +62,6 @@ class Streams:
 
     def define(self, stream: Stream, number: int, definition: Definition, now: int) -> list[Held]:
         """Returns the sets that were waiting for this template."""
-        self.changed = True
         if (known := stream.templates.get(number)) and known.definition == definition:
             known.seen = now
             return []
@@ -72,7 +71,7 @@ class Streams:
         if len(stream.templates) >= MAX_TEMPLATES or self._fields >= MAX_FIELDS_IN_ALL:
             self._counts["templates_refused"] += 1
             return []
-        stream.templates[number] = Template(definition, now)
+        stream.templates[number], self.changed = Template(definition, now), True
         self._fields += len(definition.fields) + _TEMPLATE_OVERHEAD
         return self._let_go((stream, number))
 

@@ -52,8 +52,10 @@ class Capture:
 
 
 def is_labelled_log(path: Path) -> bool:
+    if not path.is_file():  # A pipe can be read only once.
+        return False
     with opened(str(path), Reading()) as window:
-        layout = window and path.is_file() and recognise(window.head(HEAD))
+        layout = window and recognise(window.head(HEAD))
     return bool(layout and layout.labelled)
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from ids_plugin.capture.files import Reading
 from ids_plugin.compiled import Array
 from ids_plugin.errors import IdsError
+from ids_plugin.exports.logs.labels import LABELS
 from ids_plugin.features.schema import Rows, Schema
 from ids_plugin.incidents.kinds import BENIGN
-from ids_plugin.learn.captures import UNLABELLED, Capture
+from ids_plugin.learn.captures import UNLABELLED, Capture, is_labelled_log
 from ids_plugin.learn.maturity import taught_labels
 from ids_plugin.replay import read_rows
 from ids_plugin.settings import Settings
@@ -32,7 +33,13 @@ def concatenated(parts: Iterable[Examples], width: int) -> Examples:
 
 def rows_of(capture: Capture, schema: Schema, settings: Settings) -> Iterator[Rows]:
     reading = Reading()
-    yield from read_rows([capture.path], schema, settings, reading)
+    # A log that is given as benign may have labels that say otherwise.
+    sifting = capture.kind == BENIGN and is_labelled_log(capture.path)
+    for rows in read_rows([capture.path], schema, settings, reading):
+        if not sifting:
+            yield rows
+        elif (benign := rows.records["application"] == LABELS.index(BENIGN)).any():
+            yield Rows(*(part[benign] for part in rows))
     if reading.errors:
         raise IdsError(reading.errors[0])
 

@@ -21,6 +21,10 @@ from ids_plugin.settings import Settings
 
 _MOST_MESSAGES = 2048
 _TIDY_EVERY = 5 * SECOND
+_SAVE_EVERY = 300 * SECOND
+"""A template that is only repeated is saved again for its date."""
+_IN_THE_KERNEL = SECOND // 4
+"""How long a datagram may take to reach the queue."""
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +34,7 @@ class Exports:
         self._settings, self._clock = settings.exports, clock
         self._counts: Counter[str] = Counter()
         self._collector = Collector(settings, self._counts, live=True)
-        self.complete_to = self._next_tidy = clock.now()
+        self.complete_to = self._next_tidy = self._saved = clock.now()
         self._unsaved = ""
         # Two daemons cannot have one port, so they cannot have one file.
         ports = [re.sub(r"\W+", "-", each.lower()) for each in sorted(self._settings.listen)]
@@ -61,7 +65,7 @@ class Exports:
         batches += [records for follower in self._followers for records in follower.read()]
         if caught_up := all(follower.caught_up for follower in self._followers):
             until = queue[0].arrived - self._clock.offset if queue else now
-            self.complete_to = max(self.complete_to, min(until, now))
+            self.complete_to = max(self.complete_to, min(until, now) - _IN_THE_KERNEL)
         alerts = [alert for records in batches for alert in pipeline.add_records(self._steady(records), now)]
         return alerts if batches or not caught_up else None
 
@@ -74,7 +78,8 @@ class Exports:
         if (now := self._clock.now()) >= self._next_tidy:
             self._next_tidy = now + _TIDY_EVERY
             streams.expire(self._date, self._settings.template_seconds * SECOND)
-            self._save()
+            if streams.changed or now - self._saved > _SAVE_EVERY:
+                self._save()
         missing = [str(follower.path) for follower in self._followers if not follower.is_open]
         return {
             "exports": {**self._counts, **self._listener.counts, **streams.gauges()},
@@ -99,8 +104,9 @@ class Exports:
 
     def _save(self) -> None:
         try:
-            if self._file and self._collector.streams.changed:
-                saved.save(self._collector.streams, self._file)
-            self._unsaved = ""
+            streams = self._collector.streams
+            if self._file and (streams.changed or streams.gauges()["templates"]):
+                saved.save(streams, self._file)
+            self._unsaved, self._saved = "", self._clock.now()
         except IdsError as error:
             self._unsaved = str(error)

@@ -42,13 +42,17 @@ LOGS = {
     "suricata": f"{json.dumps(_ALERT)}\n{json.dumps(_EVE)}\n",
     "argus": "StartTime,Dur,Proto,SrcAddr,Sport,Dir,DstAddr,Dport,State,TotPkts,TotBytes,SrcBytes,SrcPkts\n"
     "2023/11/14 22:13:20.000000,0,arp,10.0.0.1,,who,10.0.0.2,,INT,1,42,42,1\n"
-    "2023/11/14 22:13:20.250000,2.500000,tcp,10.45.0.2,40000,   ->,198.51.100.7,0x50,FSPA_FSPA,10,4740,684,6\n",
+    "2023/11/14 22:13:20.250000,2.500000,tcp,10.45.0.2,40000,   ->,198.51.100.7,0x50,"
+    "FSPA_FSPA,10,4740,684,6\n",
     "nfdump": "ts,te,td,sa,da,sp,dp,pr,flg,ipkt,ibyt,opkt,obyt\n"
-    "2023-11-14 22:13:20.250,2023-11-14 22:13:22,2.500,10.45.0.2,198.51.100.7,40000,80,TCP,...AP.SF,6,600,4,4000\n"
+    "2023-11-14 22:13:20.250,2023-11-14 22:13:22,2.500,10.45.0.2,198.51.100.7,40000,"
+    "80,TCP,...AP.SF,6,600,4,4000\n"
     "Summary\nflows,bytes,packets,avg_bps,avg_pps,avg_bpp\n1,4600,10,0,0,0\n",
-    "nfdump_short": "firstSeen,duration,proto,srcAddr,srcPort,dstAddr,dstPort,packets,bytes,outPackets,outBytes,flags\n"
+    "nfdump_short": "firstSeen,duration,proto,srcAddr,srcPort,dstAddr,dstPort,packets,bytes,"
+    "outPackets,outBytes,flags\n"
     "2023-11-14 22:13:20.250,2.500,6,10.45.0.2,40000,198.51.100.7,80,6,600,4,4000,...AP.SF\n",
     "nfdump_json": "[\n" + json.dumps(_NFDUMP, indent="\t", separators=(",", " : ")) + "]\n",
-    "own": "src_ip,src_port,dst_ip,dst_port,protocol,start,end,src_packets,dst_packets,src_bytes,dst_bytes,src_flags\n"
+    "own": "src_ip,src_port,dst_ip,dst_port,protocol,start,end,src_packets,dst_packets,"
+    "src_bytes,dst_bytes,src_flags\n"
     "10.45.0.2,40000,198.51.100.7,80,6,1700000000.250000,1700000002.750000,6,4,600,4000,27\n",
 }

@@ -19,7 +19,6 @@ from tests.packets import pcap, timed, udp, write
 
 PORT = {False: 2055, True: 6343}
 WRAP = 2**32 / 1000
-WITHOUT_TEMPLATES = ()
 FIELDS = {
     "src_port": ["srcport", "tcp_srcport", "udp_srcport"],
     "dst_port": ["dstport", "tcp_dstport", "udp_dstport"],
@@ -74,7 +73,9 @@ def devices(shared_data, tmp_path_factory):
     ]
     capture = write(tmp_path_factory.mktemp("devices") / "all.pcap", pcap(timed(packets)))
     options = ["-2", "-o", "cflow.max_template_fields:0", "-o", "sflow.enable_dissection:TRUE"]
-    shown = run("tshark", "-r", capture, *options, "-T", "json", "--no-duplicate-keys", "-J", "cflow sflow")
+    shown = run(
+        "tshark", "-r", capture, *options, "-T", "json", "--no-duplicate-keys", "-J", "cflow sflow ipv6"
+    )
     layers = (packet["_source"]["layers"] for packet in json.loads(shown.decode(errors="replace")))
     return {name: [(message, next(layers)) for message in device] for name, device in sent.items()}
 
@@ -99,7 +100,7 @@ def flattened(tree, found=None):
 
 def flows_in(tree):
     for key, each in items(tree):
-        if re.match(r"(Flow \d+|pdu \d+/\d+)$", key):
+        if re.match(r"(Flow \d+|pdu \d+/\d+)\b", key):
             yield flattened(each)
         elif isinstance(each, dict):
             yield from flows_in(each)
@@ -156,16 +157,16 @@ def test_netflow_and_ipfix_records_are_tsharks(devices):
             flows, header = [flow for flow in flows if ends_of(flow)], flattened(layers["cflow"])
             if name == "logstash_netflow9_h3c":  # tshark gives up at an address of two bytes.
                 records = records[: len(flows)]
-            # Sets are decoded template by template, so only each pair of hosts keeps its order.
-            flows.sort(key=ends_of)
-            records = sorted(records, key=lambda each: (address(each, "src"), address(each, "dst")))
             assert len(records) == len(flows), name
-            for record, flow in zip(records, flows, strict=True):
-                assert not list(differences(record, flow, header)), (name, flow)
             compared += len(flows)
+            for record in records:  # Sets are decoded template by template, so the order may differ.
+                equal = next((flow for flow in flows if not any(differences(record, flow, header))), None)
+                assert equal, (name, record)
+                flows.remove(equal)
         collect.streams.finish()
         assert not collect.counts["malformed"], name
-        assert not collect.counts["no_template"] or name in WITHOUT_TEMPLATES, name
+        unknown = any("no template found" in json.dumps(layers) for _, layers in sent)
+        assert bool(collect.counts["no_template"]) == unknown, name
     assert compared > 4500
 
 
@@ -180,6 +181,7 @@ def test_sampled_headers_are_tsharks(devices):
             assert samples or collect.counts["counters_only"] or collect.counts["other_samples"], name
             for record, sample in zip(records, samples, strict=True):
                 assert record["sampling"] == int(sample["sflow.flow_sample.sampling_rate"])
+                sample |= flattened(layers["ipv6"]) if "vxlan" in name else {}
                 family = "ipv6" if "ipv6.src" in sample else "ip"
                 size = int(sample["ip.len"]) if family == "ip" else int(sample["ipv6.plen"]) + 40
                 carrier = {6: "tcp", 17: "udp"}.get(record["protocol"])

@@ -46,9 +46,10 @@ def test_each_format_is_known_by_content_and_gives_the_same_record(name, tmp_pat
     assert (address(records[0], "src"), address(records[0], "dst")) == (UE, SERVER)
 
 
-@pytest.mark.parametrize("name", sorted(LOGS.keys() - {"nfdump"}))
-def test_text_may_come_in_pieces_with_windows_line_ends(name):
-    records, reader = parsed("\ufeff" + LOGS[name].replace("\n", "\r\n"), piece=61)
+@pytest.mark.parametrize("name", LOGS)
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_text_may_come_in_pieces_with_other_line_ends(name, line_end):
+    records, reader = parsed("\ufeff" + LOGS[name].replace("\n", line_end), piece=61)
     assert [each[FIELDS].item() for each in records] == [EXPECTED] and not reader.bad
 
 

@@ -10,6 +10,7 @@ from ids_plugin.exports.logs.values import BAD
 from ids_plugin.exports.record import NO_FLAGS, NO_PACKETS
 from ids_plugin.flow.record import ICMP, ICMPV6, TCP
 
+_NOT_FLOWS = {"arp", "rarp", "man"}
 _UNKNOWN = 1 << 16
 
 
@@ -32,11 +33,10 @@ def _sides(cells: Cells, unit: str) -> tuple[Array, Array, Array]:
 
 def _read(cells: Cells) -> None:
     records = cells.records
-    # ARP, LLC and Argus's own status records have a name here too.
-    cells.other = (
-        cells.mapped(lambda name: name.isidentifier() and protocol_number(name) == BAD, "proto") != 0
-    ) & ~cells.bad
-    cells.set_endpoints(["srcaddr"], ["dstaddr"], cells.mapped(protocol_number, "proto"))
+    whole, unknown = ~cells.bad, cells.mapped(lambda name: protocol_number(name) == BAD, "proto") != 0
+    over_ip = cells.set_endpoints(["srcaddr"], ["dstaddr"], cells.mapped(protocol_number, "proto"))
+    # Argus also lists ARP, its own status, and what goes between MAC addresses.
+    cells.other = whole & unknown & (~over_ip | (cells.mapped(_NOT_FLOWS.__contains__, "proto") != 0))
     cells.set_ports("sport", "dport")
     if np.isin(records["protocol"], (ICMP, ICMPV6)).any():
         both = cells.mapped(_icmp, "sport")

@@ -1,6 +1,7 @@
 """What a format is given: rows of cells, to be read a whole column at a time."""
 
 import contextlib
+import re
 import socket
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -31,7 +32,7 @@ class Cells:
         self.bad = spans[-1, :, 0] == spans[-1, :, 1]
         self.other = np.zeros(len(self.bad), bool)
         """The rows that are not about IP flows."""
-        self._faults: list[tuple[Array, str]] = []
+        self._faults: list[tuple[Array, Sequence[str]]] = []
 
     def has(self, *names: str) -> Array:
         spans = self._column(names)
@@ -50,17 +51,25 @@ class Cells:
     def time(self, *names: str) -> Array:
         return self._checked(self._read(names, values.TIME), names, LAST_DATE, values.BAD)
 
+    def date(self, *names: str) -> Array:
+        """For a program that never writes a time as a number. One would be a spreadsheet's count of days."""
+        found = self._read(names, values.TIME)
+        found[self._read(names, values.SECONDS) >= 0] = values.BAD
+        return self._checked(found, names, LAST_DATE, values.BAD)
+
     def mapped(self, meaning: Callable[[str], int], *names: str) -> Array:
         """`meaning` is called once for each distinct text, and gives `BAD` for one that has none."""
         return self._checked(self._meanings(meaning, names), names, MAX_SIZE, 0)
 
-    def set_endpoints(self, source: Sequence[str], target: Sequence[str], protocols: Array) -> None:
+    def set_endpoints(self, source: Sequence[str], target: Sequence[str], protocols: Array) -> Array:
+        """Returns which rows' targets are IP addresses."""
         for side, names in (("src", source), ("dst", target)):
             halves, good = np.zeros((len(self.bad), 2), np.uint64), np.zeros(len(self.bad), bool)
             values.read_addresses(self._data, self._column(names), halves, good)
             self._spoil(~good, names)
             self.records[f"{side}_hi"], self.records[f"{side}_lo"] = halves.T
         self.records["protocol"] = protocols
+        return good
 
     def set_ports(self, source: str, target: str) -> None:
         """Only for the protocols that have them. A service's name will do."""
@@ -93,9 +102,10 @@ class Cells:
         """Where the first bad row begins, and what is wrong with it."""
         row = int((self.bad & ~self.other).argmax())
         start, end = self._spans[-1, row]
-        name = next((name for rows, name in self._faults if rows[row]), "")
-        if start == end or not name:
+        names = next((names for rows, names in self._faults if rows[row]), ())
+        if start == end or not names:
             return int(start), "it is incomplete"
+        name = next((name for name in names if self.text(row, name)), names[-1])
         return int(start), f"{name} is {self.text(row, name)[:40]!r}"
 
     def _column(self, names: Sequence[str]) -> Array:
@@ -130,7 +140,7 @@ class Cells:
 
     def _spoil(self, rows: Array, names: Sequence[str]) -> None:
         self.bad |= rows
-        self._faults.append((rows, names[0]))
+        self._faults.append((rows, names))
 
 
 class Format(NamedTuple):
@@ -146,8 +156,8 @@ class Format(NamedTuple):
 
 
 def protocol_number(name: str) -> int:
-    if name.isascii() and name.isdigit():
-        return int(name) if len(name) <= 3 and int(name) < 256 else values.BAD
+    if number := re.fullmatch(r"([0-9]{1,3})(\.0)?", name):
+        return int(number[1]) if int(number[1]) < 256 else values.BAD
     with contextlib.suppress(OSError, ValueError):
         return _PROTOCOLS.get(name.lower()) or socket.getprotobyname(name.lower())
     return values.BAD

@@ -25,7 +25,7 @@ def _read_csv(cells: Cells) -> None:
     cells.set_ports("sp", "dp")
     both = cells.integer("dp")
     cells.set_icmp(both >> 8, both & 255)
-    first = cells.time("ts")
+    first = cells.date("ts")
     cells.set_times(first, first + cells.seconds("td") if cells.has("td").any() else cells.time("te"))
     _read_counts(cells, "ipkt ibyt opkt obyt flg")
 
@@ -33,7 +33,7 @@ def _read_csv(cells: Cells) -> None:
 def _read_short_csv(cells: Cells) -> None:
     cells.set_endpoints(["srcaddr"], ["dstaddr"], cells.mapped(protocol_number, "proto"))
     cells.set_ports("srcport", "dstport")
-    first = cells.time("firstseen")
+    first = cells.date("firstseen")
     cells.set_times(first, first + cells.seconds("duration"))
     _read_counts(cells, "packets bytes outpackets outbytes flags")
 
@@ -48,7 +48,7 @@ def _read_json(cells: Cells) -> None:
     _read_counts(cells, "in_packets in_bytes out_packets out_bytes tcp_flags")
 
 
-_TRAILER = rb"(?:Summary|No matching flows)[^\n]*\n(?:\W?flows\W[^\n]*\n[^\n]*\n)?"
+_TRAILER = rb'(?m)^"?(?:Summary|No matching flows|flows\W+bytes|(?:[0-9]+[",;|\t]+){5}[0-9]+[",;|\t]*$).*'
 
 CSV = Format("nfdump CSV", "ts sa da pr", "te td sp dp flg ipkt ibyt opkt obyt", _read_csv, _TRAILER)
 SHORT_CSV = Format(

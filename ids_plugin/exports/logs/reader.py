@@ -20,6 +20,7 @@ MAX_LINE = 1 << 20
 _MAX_ROWS = 1 << 16
 _TITLE_LINES = 50
 _SEPARATORS = b"\t,;|"
+_LONE_BRACE = re.compile(rb" *\{\n")
 _ZEEK_HEADER = b"#fields"
 
 
@@ -34,7 +35,7 @@ class Layout(NamedTuple):
 
 
 def recognise(head: bytes) -> Layout | None:
-    lines = head.removeprefix(codecs.BOM_UTF8).split(b"\n")
+    lines = head.removeprefix(codecs.BOM_UTF8).splitlines()
     for line in [line for line in lines if line.strip()][:_TITLE_LINES]:
         if line.lstrip(b"[ \t").startswith(b"{"):
             return _json_layout(b"\n".join(lines) + b"\n")
@@ -49,8 +50,7 @@ def _names(log: Format) -> dict[str, int]:
     }
 
 
-def _table_layout(line: bytes) -> Layout | None:
-    header = line.strip(b"\r\n")
+def _table_layout(header: bytes) -> Layout | None:
     for separator in _SEPARATORS:
         cells = header.removeprefix(_ZEEK_HEADER + bytes([separator])).lower().split(bytes([separator]))
         places = tuple("_".join(re.findall(r"[a-z0-9]+", cell.decode(errors="replace"))) for cell in cells)
@@ -64,7 +64,7 @@ def _table_layout(line: bytes) -> Layout | None:
 
 def _json_layout(text: bytes) -> Layout | None:
     for log in FORMATS:
-        cells = _cells(layout := Layout(log, _names(log)), text[:HEAD].ljust(1) + b"\n")
+        cells = _cells(layout := Layout(log, _names(log)), text[:HEAD] + b"\n")
         if np.all([cells.has(name) for name in log.signature.split()], axis=0).any():
             return layout._replace(labelled=bool(cells.has("label").any()))
     return None
@@ -110,10 +110,12 @@ class LogReader:
 
     def add(self, text: bytes) -> Iterator[Array]:
         text = self._rest + text
+        if b"\r" in text:  # The last one may be half of a line end.
+            text = re.sub(rb"\r\n|\r(?!\Z)", b"\n", text)
         if not self._lines:
             text = text.removeprefix(codecs.BOM_UTF8)
         self.layout = self.layout or recognise(text[: text.rfind(b"\n") + 1])
-        end = self._whole_rows(text) if self.layout else 0
+        end = self._whole_rows(text, len(text)) if self.layout else 0
         text, self._rest = text[:end], text[end:]
         if len(self._rest) > MAX_LINE:
             self._rest = b""
@@ -123,7 +125,7 @@ class LogReader:
         yield from self._read(text)
 
     def finish(self) -> Iterator[Array]:
-        text, self._rest = self._rest + b"\n", b""
+        text, self._rest = self._rest.rstrip(b"\r") + b"\n", b""
         self.layout = self.layout or recognise(text)
         if self.layout:
             yield from self._read(text)
@@ -136,12 +138,13 @@ class LogReader:
             "give the log as its program wrote it"
         )
 
-    def _whole_rows(self, text: bytes) -> int:
-        # An object that is spread over lines is whole once the next begins.
-        start = text.rfind(b"\n{") + 1 if self.layout and not self.layout.header else 0
-        if text.startswith((b"{\n", b"{\r\n"), start):
-            return start
-        return text.rfind(b"\n") + 1
+    def _whole_rows(self, text: bytes, before: int) -> int:
+        """An object that is spread over lines is whole once the next begins."""
+        if self.layout and not self.layout.header:
+            start = max(text.rfind(b"\n" + indent + b"{", 0, before) for indent in (b"", b"  ")) + 1
+            if _LONE_BRACE.match(text, start):
+                return start
+        return text.rfind(b"\n", 0, before) + 1
 
     def _read(self, text: bytes) -> Iterator[Array]:
         # Logs that were joined end to end may differ in their columns.
@@ -152,7 +155,7 @@ class LogReader:
             end = end or len(text)
             lines = int(np.count_nonzero(np.frombuffer(text, np.uint8, end) == ord("\n")))
             while lines > _MAX_ROWS:
-                end = text.rfind(b"\n", 0, end // 2) + 1 or text.find(b"\n") + 1
+                end = self._whole_rows(text, end // 2) or text.find(b"\n") + 1
                 lines = text.count(b"\n", 0, end)
             if len(records := self._records(self.layout, text[:end])):
                 yield records

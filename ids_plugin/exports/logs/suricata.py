@@ -12,7 +12,9 @@ def _flags(text: str) -> int:
 
 def _read(cells: Cells) -> None:
     records = cells.records
-    cells.other = (cells.mapped(lambda kind: kind.lower() != "flow", "event_type") != 0) & ~cells.bad
+    cells.other = (
+        cells.mapped(lambda kind: kind.lower().strip() not in ("flow", ""), "event_type") != 0
+    ) & ~cells.bad
     cells.set_endpoints(["src_ip"], ["dest_ip"], cells.mapped(protocol_number, "proto"))
     cells.set_ports("src_port", "dest_port")
     cells.set_icmp(cells.integer("icmp_type"), cells.integer("icmp_code"))

@@ -14,8 +14,8 @@ from ids_plugin.learn.learners import fit_learner
 
 _BOOSTING = {"max_iter": 150, "learning_rate": 0.15, "l2_regularization": 1.0, "early_stopping": False}
 _FOREST = {"n_estimators": 16, "max_leaf_nodes": 256, "max_features": 0.3}
-_MISTAKES = 0.002  # of held-out rows and their blends
-_LEAST_DOUBT, _MOST_DOUBT = 1e-6, 0.2
+_MISTAKES = 0.001  # of held-out rows and their blends
+_LEAST_DOUBT, _MOST_DOUBT = 1e-6, 0.02
 
 
 def with_blends(rows: Array, columns: Sequence[str], random: np.random.RandomState) -> Array:

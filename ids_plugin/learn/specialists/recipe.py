@@ -65,6 +65,8 @@ class EnsembleRecipe(Schedule):
     gate_rows: Count = 30_000
     false_alarms: Share | None = None
     """The share of normal validation rows that `balanced` may flag. By default, less with captures."""
+    meta_part: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Of those false alarms. Novelty has the rest."""
 
 
 def recipe_from(changes: Iterable[str]) -> EnsembleRecipe:

@@ -29,8 +29,8 @@ from ids_plugin.learn.train import card_for, extras_for
 
 PROFILES = {"balanced": 1.0, "recall": 2.0, "quiet": 1 / 6}
 """Each one's false alarms, as a multiple of the recipe's."""
-_ON_TABLES, _ON_CAPTURES = 0.0325, 0.01
-_META_PART = 0.25  # of the false alarms. Novelty has the rest.
+_ON_TABLES = {"false_alarms": 0.0325, "meta_part": 0.25}
+_ON_CAPTURES = {"false_alarms": 0.01, "meta_part": 0.8}  # on a real link, much that is strange is harmless
 _LEAST_META = 0.005
 META_FOREST = {"n_estimators": 100, "max_depth": 10, "min_samples_leaf": 3}
 _CHECK_ROWS = 16  # of each class
@@ -47,11 +47,12 @@ class Training:
         if len(self.columns) > MAX_COLUMNS:
             raise UsageError(f"a model holds at most {MAX_COLUMNS} columns; merge some categories")
         networks = architectures(self.families, self._classes, recipe)
-        budget = recipe.false_alarms or (_ON_CAPTURES if (table.origins != "").any() else _ON_TABLES)
-        self.recipe = recipe.model_copy(
-            update={"networks": dict(zip(self.families, networks, strict=True)), "false_alarms": budget}
-        )
-        self._budgets = {name: budget * factor for name, factor in PROFILES.items()}
+        usual = _ON_CAPTURES if (table.origins != "").any() else _ON_TABLES
+        settled = {name: getattr(recipe, name) or value for name, value in usual.items()}
+        chosen = dict(zip(self.families, networks, strict=True))
+        self.recipe = recipe.model_copy(update={"networks": chosen, **settled})
+        self._meta_alarms = settled["false_alarms"] * settled["meta_part"]
+        self._novelty_alarms = settled["false_alarms"] - self._meta_alarms
         self._rows = finite(table.encoded(self.columns))
         self.parts = fit, meta, validation = split(table, self._rows, recipe)
         self.scaling = fit_scaling(self._rows[fit], self.columns)
@@ -71,10 +72,10 @@ class Training:
         novelty = self.novelty.scores(self._sequences(validation))
         limits = {
             profile: (
-                max(self._cut(chance, _META_PART * share), _LEAST_META),
-                self._cut(novelty, (1 - _META_PART) * share),
+                max(self._cut(chance, factor * self._meta_alarms), _LEAST_META),
+                self._cut(novelty, factor * self._novelty_alarms),
             )
-            for profile, share in self._budgets.items()
+            for profile, factor in PROFILES.items()
         }
         models, profiles = self._gates(limits)
         kinds, row_kinds = np.unique([*table.kinds[table.attack], ANOMALY], return_inverse=True)

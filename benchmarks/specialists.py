@@ -1,0 +1,91 @@
+"""The specialist ensemble against PyTorch eager: CPU time on one thread, on the same rows.
+
+    OPENBLAS_NUM_THREADS=1 python benchmarks/specialists.py KDDTest+.txt [MODEL]
+
+The peer is the same ensemble with its networks run by PyTorch, at its best batch size. It keeps our tree
+kernel. Its weights are untrained, since a bundle holds only ONNX, and they do not affect the time.
+"""
+
+import functools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import cast
+
+import click
+import numpy as np
+import torch
+
+from ids_plugin.compiled import Array
+from ids_plugin.detect.bundle import load_detector
+from ids_plugin.detect.specialists.ensemble import SpecialistEnsemble
+from ids_plugin.detect.specialists.members import Network
+from ids_plugin.learn.display import table
+from ids_plugin.learn.examples import distinct_rows
+from ids_plugin.learn.specialists.networks import ARCHITECTURES
+from ids_plugin.learn.table import read_table
+
+_TIMED_ROWS, _ROUNDS = 4096, 3
+
+
+def ensemble(model: str, profile: str = "balanced") -> SpecialistEnsemble:
+    return cast(SpecialistEnsemble, load_detector(model, profile))
+
+
+@torch.inference_mode()
+def eager(network: torch.nn.Module, batch: int, sequences: Array) -> Array:
+    logits = torch.cat([network(each) for each in torch.split(torch.from_numpy(sequences), batch)])
+    return logits[:, -1].sigmoid().numpy()
+
+
+def on_pytorch(model: str, batch: int) -> SpecialistEnsemble:
+    detector = ensemble(model)
+    layout, members = detector.panel.layout, detector.panel.members
+    for number, name in enumerate(layout.networks[layout.blend.argmax(axis=1)]):
+        if isinstance(members[number], Network):
+            members[number] = functools.partial(eager, ARCHITECTURES[name]().eval(), batch)
+    return detector
+
+
+def microseconds(judge: Callable[[Array], object], rows: Array, batch: int) -> float:
+    began = time.process_time()
+    for start in range(0, len(rows), batch):
+        judge(rows[start : start + batch])
+    return (time.process_time() - began) / len(rows) * 1e6
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("model", default="nsl-kdd-full")
+def main(data: Path, model: str) -> None:
+    torch.set_num_threads(1)
+    ours = ensemble(model)
+    every_row = read_table(data, ours.schema).encoded(ours.columns)
+    rows = every_row[distinct_rows(every_row)[:_TIMED_ROWS]]
+    flood = rows[np.random.default_rng(0).integers(min(200, len(rows)), size=100_000)]
+    peers = {size: on_pytorch(model, size).judge_exactly for size in (32, 64, 128, 512)}
+    best = min(peers, key=lambda size: min(microseconds(peers[size], rows[:512], 512) for _ in range(2)))
+    rounds = [
+        {
+            f"PyTorch eager, {best} rows at a time": microseconds(peers[best], rows, len(rows)),
+            "Exact": microseconds(ours.judge_exactly, rows, len(rows)),
+            "Gated, no row repeated": microseconds(ensemble(model).judge, rows, len(rows)),
+            "The same in batches of 256": microseconds(ensemble(model).judge, rows, 256),
+            "Gated, 200 rows repeated": microseconds(ensemble(model).judge, flood, len(rows)),
+        }
+        for _ in range(_ROUNDS)
+    ]
+    times = {name: min(each[name] for each in rounds) for name in rounds[0]}
+    peer = next(iter(times.values()))
+    lines = ([name, f"{each:.2f}", f"{peer / each:.1f}"] for name, each in times.items())
+    click.echo(table(["", "Microseconds a row", "Times as fast"], lines))
+    exact, gated = ours.judge_exactly(every_row), ours.judge(every_row)
+    same = exact.attack == gated.attack
+    click.echo(
+        f"\nOf {len(every_row):,} rows, the gate keeps the verdict of {same.mean():.2%}, "
+        f"and the kind as well of {np.mean(same & (exact.kind == gated.kind)):.2%}."
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import io
 import logging
 import pickle
 import re
@@ -104,10 +105,7 @@ def teach(course: Course, schedule: Schedule, checkpoints: Path) -> Network:
         state |= {"epoch": state["epoch"] + 1, "stale": state["stale"] + 1}
         if seen < state["loss"]:
             state |= {"stale": 0, "loss": seen, "best": copy.deepcopy(network.state_dict())}
-        checkpoints.mkdir(parents=True, exist_ok=True)
-        state |= {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
-        torch.save(state, draft := path.with_suffix(".draft"))
-        draft.replace(path)
+        _write(path, state | {"network": network.state_dict(), "optimiser": optimiser.state_dict()})
         _log.info(
             "%s: epoch %d of %d, validation loss %.4f", course.title, state["epoch"], schedule.epochs, seen
         )
@@ -122,6 +120,13 @@ def forget(checkpoints: Path) -> None:
             path.unlink()
     if not any(checkpoints.iterdir()):
         checkpoints.rmdir()
+
+
+def _write(path: Path, state: dict[str, Any]) -> None:
+    torch.save(state, content := io.BytesIO())  # on a file, it would report a full disk as a RuntimeError
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (draft := path.with_suffix(".draft")).write_bytes(content.getbuffer())
+    draft.replace(path)
 
 
 def _read(path: Path) -> dict[str, Any]:

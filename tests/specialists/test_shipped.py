@@ -1,0 +1,32 @@
+import pytest
+
+from ids_plugin.detect.bundle import load_detector, read_extras, read_manifest, shipped_models
+from ids_plugin.errors import UsageError
+from ids_plugin.learn.table import read_table
+from ids_plugin.pipeline import schema_for
+
+MODELS = ["nsl-kdd-full"]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_it_is_small_and_every_profile_passes_its_self_check(model):
+    assert sum(path.stat().st_size for path in shipped_models()[model].iterdir()) <= 6e6
+    loaded = [load_detector(model, name).profile for name in read_manifest(model).profiles]
+    assert loaded == ["balanced", "recall", "quiet"]
+
+
+def test_the_full_model_is_for_tables_and_keeps_none_of_their_rows():
+    with pytest.raises(UsageError, match=r"num_failed_logins.* which packets do not give"):
+        schema_for(load_detector("nsl-kdd-full"))
+    assert list(read_extras("nsl-kdd-full")) == ["usual"]
+
+
+def test_the_full_model_scores_what_its_card_says(shared_data):
+    test = read_table(shared_data / "datasets/nsl-kdd/KDDTest+.txt.xz", "nsl-kdd")
+    detector = load_detector("nsl-kdd-full")
+    rows = test.encoded(detector.columns)
+    flagged = detector.judge(rows).attack
+    stated = read_manifest("nsl-kdd-full").card["scores"]["the test sets, which shaped nothing"][0]
+    assert (flagged == test.attack).mean() == pytest.approx(stated["accuracy"], abs=0.002)
+    assert flagged[~test.attack].mean() == pytest.approx(stated["false_alarms"], abs=0.002)
+    assert (flagged[::8] == detector.judge_exactly(rows[::8].copy()).attack).mean() >= 0.995

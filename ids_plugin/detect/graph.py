@@ -78,7 +78,7 @@ def _column_feed(port: Any, columns: Sequence[str]) -> Callable[[Array], Array]:
         raise ValueError(f"it takes {port.name!r} as {port.type}, which is not among the model's columns")
     values = np.array(["?", *(columns[place].partition("=")[2] for place in places)], object)
     ranks = np.arange(1, len(values))
-    return lambda rows: np.asarray(values[((rows[:, places] > 0) * ranks).max(axis=1)]).reshape(shape)
+    return lambda rows: np.asarray(values[((rows[:, places] > 0) * ranks).max(axis=1)].reshape(shape))
 
 
 def _as_type(values: Array, tensor: str) -> Array:

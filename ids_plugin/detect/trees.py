@@ -10,7 +10,8 @@ import numpy as np
 from ids_plugin.compiled import Array, Record, inline, kernel, prefetch
 from ids_plugin.detect.model import JUMP_SHIFT, LEAF, MAX_COLUMNS, NAN_RIGHT_SHIFT
 from ids_plugin.detect.program import Program
-from ids_plugin.detect.sweep import BLOCK, LANES, STRIDE, sweep_tree
+from ids_plugin.detect.sweep import BLOCK as BLOCK
+from ids_plugin.detect.sweep import LANES, STRIDE, sweep_tree
 
 _GROUP = 8  # trees walked together, between two looks at whether a vote is decided
 _WALKS = 2 * BLOCK

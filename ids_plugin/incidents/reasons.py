@@ -1,11 +1,13 @@
 """Why an incident was raised, in a sentence."""
 
+import re
 from collections.abc import Mapping
 
 from ids_plugin.flow.record import SECOND
 from ids_plugin.incidents.alert import Totals
 
 _PHRASES = 3
+_PLURAL_OF_ONE = re.compile(r"^(1 (?:new |active |neighbouring )?\w+?)(ies|s)\b")
 
 
 def reason(
@@ -38,8 +40,12 @@ def reason(
 
 def _phrase(template: str, value: float) -> str:
     if "{}" in template:
-        return template.format(_figure(value))
+        return _PLURAL_OF_ONE.sub(_singular, template.format(_figure(value)))
     return template.format(value)
+
+
+def _singular(match: re.Match[str]) -> str:
+    return match[1] + "y" * (match[2] == "ies")
 
 
 def _figure(value: float) -> str:

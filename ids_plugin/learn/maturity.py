@@ -54,7 +54,7 @@ def mature(kind: str, values: Array) -> Array:
             shown = (row["icmp"] > 0) & _flooding(row, 40, 80)
         case "amplification":
             reflected = np.where(tcp, row["syn"] * row["ack"] > 0, udp & (row["from_reflector"] > 0))
-            shown = reflected & (row["target_short_packet_rate"] >= 40) & (row["target_long_sources"] >= 8)
+            shown = reflected & _reflecting(row)
         case "http_flood":
             shown = tcp & _hammering(row)
         case "slow_dos":
@@ -73,6 +73,14 @@ def _flooding(row: Array, from_one: float, from_many: float) -> Array:
     return np.asarray(many | (row["pair_short_packet_rate"] >= from_one))
 
 
+def _reflecting(row: Array) -> Array:
+    large = row["payload_per_packet"] >= 900
+    many = (row["target_long_sources"] >= 8) & (row["target_short_packet_rate"] >= np.where(large, 12, 40))
+    unasked = (row["stream"] == 0) & (row["pair_short_replies"] == 0) & (row["payload_per_packet"] >= 400)
+    few = unasked & (row["pair_short_packet_rate"] >= 100) & (large | (row["pair_short_connections"] < 8))
+    return np.asarray(many | few)
+
+
 def _like_a_stream(row: Array) -> Array:
     few_flows = (row["pair_short_connections"] < 8) & (row["target_short_sources"] < 10)
     odd_port = (row["to_web"] + row["to_lookup"] + row["to_login"] > 0) & (row["stream"] == 0)
@@ -84,12 +92,15 @@ def _like_a_stream(row: Array) -> Array:
 
 def _hammering(row: Array) -> Array:
     sustained = row["pair_long_seconds"] >= 3
-    new_connections = (row["pair_long_flows"] >= np.where(sustained, 60, 150)) & (
-        row["pair_long_flow_rate"] >= 20
-    )
+    # A batch job makes hundreds of requests too, but one after another, and each is served.
+    served = (row["pair_long_closed"] >= 0.75) & (row["pair_long_flow_rate"] < 250)
+    enough = np.where(served, 1200, np.where(sustained, 60, 150))
+    new_connections = (row["pair_long_flows"] >= enough) & (row["pair_long_flow_rate"] >= 20)
     piling_up = (
         sustained & (row["pair_short_connections"] >= 30) & (row["pair_long_slices_per_connection"] >= 1.75)
     )
     kept_alive = sustained & (row["pair_short_packet_rate"] >= 200) & (row["pair_short_connections"] >= 4)
+    kept_alive &= row["pair_long_closed"] < 0.75
     together = sustained & (row["service_short_sources"] >= 5) & (row["pair_long_flows"] >= 30)
+    together &= row["pair_long_flow_rate"] >= 10
     return np.asarray(new_connections | piling_up | kept_alive | together)

@@ -9,11 +9,12 @@ import numpy as np
 
 from ids_plugin.compiled import Array
 from ids_plugin.features.probe.ports import REFLECTOR, SERVICE_BITS
-from ids_plugin.flow.record import ACK, FIN, ICMP, PSH, RST, SYN, TCP, UDP, URG
+from ids_plugin.flow.record import ACK, FIN, HAS_ICMP, ICMP, PSH, RST, SYN, TCP, UDP, URG
 from ids_plugin.synthetic.script import Ends, Numbers, Script, client_ports, ipv4, joined, scattered
 from training.probe.dice import Dice
 
 ATTACKER, VICTIM = ipv4("10.45.3.3"), ipv4("203.0.113.10")
+UNREACHABLE = 3
 Staged = tuple[Array, Array]
 
 
@@ -29,6 +30,7 @@ def _with_icmp_errors(dice: Dice, packets: Array, share: float) -> Array:
     errors = packets[dice.some(share, len(packets))]
     errors["src_lo"], errors["dst_lo"] = errors["dst_lo"].copy(), errors["src_lo"].copy()
     errors["protocol"], errors["src_port"], errors["dst_port"], errors["tcp_flags"] = ICMP, 0, 0, 0
+    errors["icmp_type"], errors["marks"] = UNREACHABLE, HAS_ICMP
     errors["bytes"] = np.minimum(errors["bytes"] + 28, 576)
     errors["time"] = errors["end"] = errors["time"] + int(dice.spread(100, 100_000))
     return joined([packets, errors])
@@ -180,9 +182,12 @@ def icmp_flood(dice: Dice) -> Staged:
     starts, sources = _flood(dice, 50)
     payload = dice.one_of(0, 56, dice.count(1, 1472), 1472)
     flood = script(dice, starts, Ends(sources, VICTIM, protocol=ICMP)).send(payload)
-    return flood.only(dice.some(dice.one_of(0, 1, dice.random()), len(starts))).reply(
-        payload
-    ).packets(), sources
+    if dice.chance(0.25):  # errors, or the echo replies of a smurf attack
+        packets = flood.packets()
+        packets["icmp_type"] = dice.one_of(0, UNREACHABLE, UNREACHABLE)
+        return packets, sources
+    answered = dice.some(dice.one_of(0, 1, dice.random()), len(starts))
+    return flood.only(answered).reply(payload).packets(), sources
 
 
 def amplification(dice: Dice) -> Staged:
@@ -218,6 +223,19 @@ def amplification(dice: Dice) -> Staged:
     return _with_icmp_errors(dice, packets, dice.one_of(0, 0, 0.01, 0.5)), sources
 
 
+def modest_amplification(dice: Dice) -> Staged:
+    """Large answers in fragments from a few dozen reflectors, or a torrent from two or three."""
+    few = dice.chance(0.5)
+    rate = dice.spread(150, 20_000) if few else dice.spread(5, 60)
+    count = int(np.clip(rate * dice.spread(2, 60), 100, 8000))
+    sources = dice.choice(scattered(dice, dice.count(1, 4) if few else dice.count(15, 300)), count)
+    ports = np.resize(client_ports(dice, dice.one_of(1, 1, 3, count)), count)
+    service = dice.one_of(53, 53, 53, 123, 1900, 11211, 19, 161, 389)
+    flood = script(dice, dice.times(count, rate), Ends(sources, VICTIM, service, ports, UDP))
+    flood.send(dice.sizes(430 if few else 1000, 1230, count), count=dice.one_of(1, 2, 3, 3))
+    return _with_icmp_errors(dice, flood.packets(), dice.one_of(0, 0, 0.01, 0.5)), sources
+
+
 def _web_ends(dice: Dice, count: int, bots: int) -> Ends:
     sources = np.resize(scattered(dice, bots), count) if bots > 1 else ATTACKER
     return Ends(
@@ -231,7 +249,9 @@ def _web_ends(dice: Dice, count: int, bots: int) -> Ends:
 def _open(dice: Dice, flows: Script, accepted: Array) -> Script:
     """Connections that a full backlog turns away repeat their SYN, and some get in later."""
     flows.only(~accepted).send(flags=SYN).wait(1).send(flags=SYN).wait(2).send(flags=SYN).wait(4)
-    return flows.only(accepted | dice.some(dice.random(), len(accepted))).handshake()
+    late = dice.some(dice.random() ** 2, len(accepted))
+    flows.only(~accepted & ~late).send(flags=SYN, count=dice.integers(0, 9), gap=dice.spread(1, 12))
+    return flows.only(accepted | late).handshake()
 
 
 def http_flood(dice: Dice) -> Staged:
@@ -256,7 +276,9 @@ def http_flood(dice: Dice) -> Staged:
         flows.handshake().exchange(request, page)
         return (flows.close() if dice.chance(0.7) else flows.send(flags=RST | ACK)).packets(), ends.src
     stalled = dice.some(dice.uniform(0.3, 1), count)
-    _open(dice, flows, dice.some(dice.uniform(0.2, 1), count)).send(request, PSH | ACK)
+    # Once the server's workers are all taken, it may let in nobody at all.
+    accepted = dice.some(dice.uniform(0.2, 1), count) & (np.arange(count) < count * dice.one_of(1, 0.5, 0.2))
+    _open(dice, flows, accepted).send(request, PSH | ACK)
     flows.send(
         request, PSH | ACK, stalled * dice.integers(0, dice.one_of(1, 4, 8), count), dice.spread(0.3, 4)
     )
@@ -331,7 +353,8 @@ ATTACKS: list[tuple[str, Callable[[Dice], Staged], int]] = [
     ("udp_flood", udp_flood, 8),
     ("icmp_flood", icmp_flood, 4),
     ("amplification", amplification, 5),
-    ("http_flood", http_flood, 7),
+    ("amplification", modest_amplification, 2),
+    ("http_flood", http_flood, 8),
     ("slow_dos", slow_dos, 6),
     ("brute_force", brute_force, 5),
 ]

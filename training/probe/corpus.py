@@ -74,7 +74,7 @@ def _staged(originals: Iterable[Scene], backgrounds: Sequence[Scene], dice: Dice
     for scene in originals:
         if backgrounds and len(scene.packets) and dice.chance(0.25):
             scene = scenes.overlaid(scene, dice.one_of(*backgrounds), dice)
-        yield scenes.aged(scenes.mirrored(scene, dice), dice)
+        yield scenes.metered(scenes.mirrored(scene, dice), dice)
 
 
 def _multiplied(captures: Sequence[Capture], copies: Callable[[Capture], int], dice: Dice) -> Iterator[Scene]:
@@ -94,6 +94,7 @@ def common_scenes(lab: Sequence[Capture], rounds: int, dice: Dice) -> Iterator[S
     yield from _staged(scenes.invented(dice, rounds), backgrounds, dice)
     yield from _staged(_multiplied(lab, lambda _: rounds // 4, dice), backgrounds, dice)
     yield from _staged(_crowds([], 3 * rounds, 10_000, dice), [], dice)
+    yield from _staged((scenes.multitude(dice) for _ in range(rounds // 8)), [], dice)
 
 
 def habits_of(captures: Iterable[Capture]) -> list[Array]:

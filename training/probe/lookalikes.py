@@ -13,6 +13,7 @@ from training.probe.attacks import script
 from training.probe.dice import Dice
 
 _ESP, _GRE = 50, 47
+_TIME_EXCEEDED = 11
 
 
 def _flows(dice: Dice, starts: Array, servers: Numbers, port: Numbers, protocol: int = TCP) -> Script:
@@ -173,6 +174,15 @@ def polling(dice: Dice) -> Array:
     return flows.send(0, ACK, beats, gap).packets()
 
 
+def batch_job(dice: Dice) -> Array:
+    """Runs of requests, each made when the one before has been served."""
+    runs, count = dice.count(1, 5), dice.count(40, 750)
+    starts = dice.times(count, dice.spread(15, 160)) + np.arange(count) * runs // count * dice.spread(2, 30)
+    flows = Script(starts, Ends(CLIENT, SERVER, client_ports(dice, count), dice.one_of(80, 443, 8080)), 0.002)
+    flows.handshake().exchange(dice.sizes(40, 900, count), dice.sizes(100, 30_000, count))
+    return flows.close().packets()
+
+
 def monitoring(dice: Dice) -> Array:
     """Health checks of servers that are nearly all up."""
     style, hosts = (
@@ -222,7 +232,9 @@ def traceroute(dice: Dice) -> Array:
     hops = script(dice, starts + 0.02, Ends(routers, CLIENT, protocol=ICMP)).send(
         28, count=dice.one_of(1, 1, 20), gap=1
     )
-    return joined([probes.send(dice.one_of(12, 24, 32)).packets(), hops.packets()])
+    errors = hops.packets()
+    errors["icmp_type"] = _TIME_EXCEEDED
+    return joined([probes.send(dice.one_of(12, 24, 32)).packets(), errors])
 
 
 def many_ports(dice: Dice) -> Array:
@@ -288,6 +300,7 @@ LOOKALIKES: list[tuple[Callable[[Dice], Array], int]] = [
     (download, 4),
     (page_loads, 7),
     (polling, 8),
+    (batch_job, 3),
     (monitoring, 5),
     (dead_server, 5),
     (traceroute, 2),

@@ -6,7 +6,7 @@ import numpy as np
 
 from ids_plugin.compiled import Array
 from ids_plugin.flow.address import within
-from ids_plugin.flow.record import ACK, RST, SECOND, SYN
+from ids_plugin.flow.record import ACK, FIN, ICMP, PSH, RST, SECOND, SYN
 from ids_plugin.synthetic.crowd import RESOLVER, Crowd
 from ids_plugin.synthetic.script import Ends, Script, client_ports, ipv4, joined, picked
 from training.probe.dice import Dice
@@ -62,24 +62,57 @@ def replayed(habits: Sequence[Array], subscribers: Array, seconds: float, dice: 
 
 
 def made_up(subscribers: Array, seconds: float, dice: Dice) -> Array:
-    """A crowd, at times with a rush on one server, which may be down."""
-    crowd = Crowd(dice, subscribers, busy=dice.spread(0.3, 3))
-    packets = crowd.traffic(seconds)
-    if dice.chance(0.5):
-        return packets
-    clients = subscribers[dice.some(dice.uniform(0.1, 1), len(subscribers))]
-    attempts = dice.one_of(1, 1, 3)
-    clients, down = np.tile(clients, attempts), dice.chance(0.5)
-    starts = seconds * 0.5 + dice.uniform(
-        0, dice.spread(len(clients) / 150 + 1 if down else 0.5, 60 + len(clients) / 100), len(clients)
-    )
-    rush = Script(
-        starts, Ends(clients, dice.choice(crowd.servers[:20]), client_ports(dice, len(clients)), 443)
-    )
+    """A crowd, in which many subscribers at times do the same thing with one server."""
+    crowd = Crowd(dice, subscribers, busy=dice.spread(0.3, 3 if len(subscribers) < 20_000 else 1))
+    parts = [crowd.traffic(seconds)]
+    for habit in (_rush, _pings, _mail, _pushes, _errors):
+        if dice.chance(0.5):
+            clients = subscribers[dice.some(dice.uniform(0.1, 1), len(subscribers))]
+            parts.append(habit(clients, dice.choice(crowd.servers[:20]), seconds, dice))
+    return joined(parts)
+
+
+def _rush(clients: Array, server: Array, seconds: float, dice: Dice) -> Array:
+    """The server may be down."""
+    clients, down = np.tile(clients, dice.one_of(1, 1, 3)), dice.chance(0.5)
+    length = dice.spread(len(clients) / 150 + 1 if down else 0.5, 60 + len(clients) / 100)
+    starts = seconds * 0.5 + dice.uniform(0, length, len(clients))
+    rush = Script(starts, Ends(clients, server, client_ports(dice, len(clients)), 443))
     if not down:
         rush.handshake().exchange(517, 4000).exchange(300, 900).close()
     elif dice.chance(0.5):
         rush.send(flags=SYN).reply(flags=RST | ACK)
     else:
         rush.send(flags=SYN).wait(1).send(flags=SYN).wait(2).send(flags=SYN).wait(4).send(flags=SYN)
-    return joined([packets, rush.packets()])
+    return rush.packets()
+
+
+def _pings(clients: Array, server: Array, seconds: float, dice: Dice) -> Array:
+    pings = Script(dice.uniform(0, seconds, len(clients)), Ends(clients, server, protocol=ICMP))
+    counts, gap = dice.integers(3, dice.count(5, 40), len(clients)), dice.one_of(1, 1, dice.spread(0.04, 5))
+    return pings.send(56, 0, counts, gap).reply(56, 0, counts, gap).packets()
+
+
+def _mail(clients: Array, server: Array, seconds: float, dice: Dice) -> Array:
+    clients = np.tile(clients[:2000], dice.count(1, 4))
+    ends = Ends(clients, server, client_ports(dice, len(clients)), dice.one_of(993, 995, 143, 22, 21, 23))
+    logins = Script(dice.uniform(0, seconds, len(clients)), ends).handshake()
+    for _ in range(dice.count(2, 5)):
+        logins.exchange(dice.count(10, 600), dice.count(30, 3000)).wait(dice.spread(0.01, 1))
+    return logins.close().packets()
+
+
+def _pushes(clients: Array, server: Array, seconds: float, dice: Dice) -> Array:
+    """The server speaks first, on connections that are older than the probe or that it has forgotten."""
+    ends = Ends(server, clients, dice.one_of(443, 443, 80, 5228, 5223), client_ports(dice, len(clients)))
+    pushes = Script(dice.uniform(0, dice.spread(1, seconds + 1), len(clients)), ends)
+    payload, flags = dice.one_of((dice.count(20, 900), PSH | ACK), (0, ACK), (0, FIN | ACK), (0, RST))
+    return pushes.send(payload, flags).only(dice.chance(0.5)).reply(flags=ACK).packets()
+
+
+def _errors(clients: Array, server: Array, seconds: float, dice: Dice) -> Array:
+    """A router that tells many subscribers that a host is unreachable, or a packet too large."""
+    errors = Script(dice.uniform(0, seconds, len(clients)), Ends(server, clients, protocol=ICMP))
+    packets = errors.send(dice.count(20, 548), count=dice.count(1, 4), gap=1).packets()
+    packets["icmp_type"] = dice.one_of(3, 11)
+    return packets

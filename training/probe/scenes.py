@@ -16,6 +16,7 @@ from ids_plugin.incidents.kinds import BENIGN, KINDS
 from ids_plugin.learn.captures import UNLABELLED, Capture
 from ids_plugin.learn.examples import Examples, concatenated
 from ids_plugin.synthetic.script import joined, picked
+from training.exports.exporter import Exporter, exported_flows
 from training.probe import mixes, rewrite
 from training.probe.attacks import ATTACKS
 from training.probe.dice import Dice
@@ -37,6 +38,8 @@ class Scene(NamedTuple):
     packets: Array
     aged: bool = False
     """Whether its flows began minutes ago, as in a flood that has used up its source ports."""
+    exporter: Exporter | None = None
+    """The router whose exports are seen in place of the packets."""
 
 
 def recorded(capture: Capture) -> Scene:
@@ -77,6 +80,11 @@ def crowd(dice: Dice, habits: Sequence[Array], most: int) -> Scene:
     return Scene("crowd", BENIGN, packets)
 
 
+def multitude(dice: Dice) -> Scene:
+    """A few seconds of a large UPF."""
+    return Scene("crowd", BENIGN, mixes.made_up(mixes.subscriber_pool(dice.count(30_000, 120_000)), 4, dice))
+
+
 def varied(scene: Scene, dice: Dice) -> Scene:
     """At another pace and distance, with other sizes, and at times from several sources."""
     widest = 1.3 if scene.kind in (BENIGN, "http_flood") else 3
@@ -112,8 +120,21 @@ def mirrored(scene: Scene, dice: Dice) -> Scene:
     return scene._replace(packets=rewrite.paced(rewrite.mirrored(scene.packets, dice), dice.uniform(0, 60)))
 
 
-def aged(scene: Scene, dice: Dice) -> Scene:
-    return scene._replace(aged=dice.chance(_AGED.get(scene.kind, 0)))
+def metered(scene: Scene, dice: Dice) -> Scene:
+    """As packets, or as a router's exports, which may be sampled."""
+    scene = scene._replace(aged=dice.chance(_AGED.get(scene.kind, 0)))
+    if not dice.chance(0.2) or not 0 < len(scene.packets) < 4 * _MOST_PACKETS:
+        return scene
+    sampling = dice.count(10, 1000) if dice.chance(0.2) else 1
+    return scene._replace(exporter=Exporter(sampling, *dice.one_of((60, 15), (300, 60), (3600, 3600))))
+
+
+def _flows(scene: Scene) -> list[Array]:
+    if scene.exporter:
+        batches = exported_flows(scene.packets, scene.exporter, Dice(len(scene.packets)))
+        return [batch.records.copy() for batch in batches]
+    table = FlowTable(SCHEMA.cuts, capacity=min(max(len(scene.packets), 1024), 1 << 20))
+    return [*table.add(scene.packets), *table.finish()]
 
 
 def _age(records: Array, which: Array) -> None:
@@ -127,10 +148,9 @@ def _hosts(packets: Array, side: str) -> Array:
 
 def examples_of(scene: Scene) -> Examples:
     """Every row of a scene, labelled."""
-    table = FlowTable(SCHEMA.cuts, capacity=max(len(scene.packets), 1024))
     extractor = SCHEMA.extractor(ExtractorOptions(capacity=min(len(scene.packets), 1 << 18)))
     attackers, parts = _hosts(scene.packets, "src"), []
-    batches = [*table.add(scene.packets), *table.finish()]
+    batches = _flows(scene)
     for records in batches if scene.aged else ():
         _age(records, (records["application"] == ATTACKING) | (scene.kind == BENIGN))
     for rows in extract_all(extractor, batches):

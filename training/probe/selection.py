@@ -14,7 +14,8 @@ from ids_plugin.learn.fit import ModelPool
 from training.probe.corpus import Corpus
 
 FIRST_STAGE = "first stage alone"
-ALARM_COST = 3
+ALARM_COST = 1.0
+"""Low, because most peaceful scenes were made to resemble an attack."""
 
 
 class Wish(NamedTuple):
@@ -26,8 +27,8 @@ class Wish(NamedTuple):
 _STRONG = ("HGB-RF-RF", "HGB-DT-RF", "HGB-RF-DT", "HGB")
 WISHES = {
     "balanced": Wish(_STRONG, ALARM_COST),
-    "recall": Wish(_STRONG, 0.3),
-    "quiet": Wish(_STRONG, 30),
+    "recall": Wish(_STRONG, 0.2),
+    "quiet": Wish(_STRONG, 10),
     "reference": Wish(("DT-DT-DT",), ALARM_COST),
     "weak-filter": Wish(("LR-RF-RF",), ALARM_COST),
     FIRST_STAGE: Wish(("HGB",), ALARM_COST),

@@ -19,6 +19,7 @@ from ids_plugin.flow.record import (
     DST_SHARED,
     FIN,
     FIRST,
+    HAS_ICMP,
     ICMP,
     ICMPV6,
     PSH,
@@ -36,6 +37,8 @@ FLOW_COLUMNS = {
     "tcp": "TCP",
     "udp": "UDP",
     "icmp": "ICMP",
+    "icmp_reply": "an ICMP echo reply",
+    "icmp_error": "an ICMP error",
     "new": "a new flow",
     "age": "a flow open for {} s",
     "packets": "{} packets in a second of one flow",
@@ -111,10 +114,13 @@ def describe_flow(flow: Record, values: Array, row: np.uint64) -> None:
         source = 0
     if source and flow.src_port < flow.dst_port:
         target = 0
+    typed = flow.marks & HAS_ICMP != 0
     described = (
         np.float32(flow.protocol == TCP),
         np.float32(flow.protocol == UDP),
         np.float32(family(flow) == ICMP_FAMILY),
+        np.float32(typed and flow.icmp_type == (0 if flow.protocol == ICMP else 129)),
+        np.float32(typed and flow.icmp_type in ((3, 5, 11, 12) if flow.protocol == ICMP else (1, 2, 3, 4))),
         np.float32(flow.marks & FIRST != 0),
         np.float32(min(max(flow.first - flow.start, 0) // SECOND, 120)),
         np.float32(flow.src_packets * flow.sampling),

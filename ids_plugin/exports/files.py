@@ -78,7 +78,7 @@ def _messages_in(path: str, reading: Reading) -> Iterator[messages.Message]:
 def _merged(paths: list[str], settings: Settings, reading: Reading) -> Iterator[Array]:
     """The log that is furthest behind is read next. Rotated logs are thus not all open at once."""
     queue = [
-        (_begins(path, settings) if len(paths) > 1 else 0, number, _read_log(path, settings, reading))
+        (_begins(path, settings) if len(paths) > 1 else 0, number, read_log(path, settings, reading))
         for number, path in enumerate(sorted(paths))
     ]
     heapq.heapify(queue)
@@ -90,11 +90,11 @@ def _merged(paths: list[str], settings: Settings, reading: Reading) -> Iterator[
 
 
 def _begins(path: str, settings: Settings) -> int:
-    first = next(_read_log(path, settings, Reading()), None) if Path(path).is_file() else None
+    first = next(read_log(path, settings, Reading()), None) if Path(path).is_file() else None
     return 0 if first is None else int(first["last"][0])
 
 
-def _read_log(path: str, settings: Settings, reading: Reading) -> Iterator[Array]:
+def read_log(path: str, settings: Settings, reading: Reading) -> Iterator[Array]:
     with opened(path, reading) as window:
         if window is None:
             return

@@ -13,10 +13,12 @@ import numpy as np
 from ids_plugin.capture.files import Reading, opened
 from ids_plugin.compiled import Array
 from ids_plugin.errors import IdsError
+from ids_plugin.exports.files import read_log
 from ids_plugin.exports.logs.labels import LABELS
 from ids_plugin.exports.logs.reader import HEAD, recognise
 from ids_plugin.flow.address import network_range, within
 from ids_plugin.incidents.kinds import BENIGN, KINDS, name_for
+from ids_plugin.settings import Settings
 
 UNLABELLED = ""
 MAX_BYTES = 1 << 26
@@ -56,7 +58,9 @@ def is_labelled_log(path: Path) -> bool:
         return False
     with opened(str(path), Reading()) as window:
         layout = window and recognise(window.head(HEAD))
-    return bool(layout and layout.labelled)
+    # Argus and nfdump print the column even when it is empty.
+    batches = read_log(str(path), Settings(), Reading()) if layout and layout.labelled else ()
+    return any(records["application"].any() for records in batches)
 
 
 def read_captures(manifest: Path) -> list[Capture]:

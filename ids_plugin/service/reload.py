@@ -11,7 +11,7 @@ from ids_plugin.detect.bundle import load_detector
 from ids_plugin.detect.detector import Detector
 from ids_plugin.incidents.policy import Policy
 from ids_plugin.pipeline import schema_for
-from ids_plugin.service.own_traffic import allowing_own_traffic
+from ids_plugin.service.own_traffic import allowing_exports, allowing_own_traffic
 from ids_plugin.service.warmup import warm_up
 from ids_plugin.settings import Settings
 
@@ -35,7 +35,7 @@ def start_loading(read_settings: Callable[[], Settings], running: Settings) -> F
             detector = load_detector(settings.model, settings.profile)
             schema_for(detector)
             warm_up(detector, running.model_copy(update={"meter": "native"}))
-            policy = allowing_own_traffic(settings.alerts, running.sinks)
+            policy = allowing_own_traffic(allowing_exports(settings.alerts, running.exports), running.sinks)
             changed = [key for key in _differences(running, settings) if key.split(".")[0] not in RELOADABLE]
             future.set_result(Replacement(detector, policy, changed))
         except Exception as error:

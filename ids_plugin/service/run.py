@@ -18,7 +18,7 @@ from ids_plugin.service.check import interface_warnings
 from ids_plugin.service.daemon import Daemon, Parts, Requests
 from ids_plugin.service.inputs import open_inputs
 from ids_plugin.service.metrics import Metrics, serving
-from ids_plugin.service.own_traffic import allowing_own_traffic
+from ids_plugin.service.own_traffic import allowing_exports, allowing_own_traffic
 from ids_plugin.service.state import locked_state
 from ids_plugin.service.warmup import warm_up
 from ids_plugin.settings import Settings
@@ -69,7 +69,7 @@ def _assemble(settings: Settings, stack: ExitStack) -> Parts:
     )
     detector = load_detector(settings.model, settings.profile)
     warm_up(detector, settings)
-    policy = allowing_own_traffic(settings.alerts, settings.sinks)
+    policy = allowing_own_traffic(allowing_exports(settings.alerts, settings.exports), settings.sinks)
     pipeline = stack.enter_context(
         Pipeline(
             detector,

@@ -1,5 +1,6 @@
 """The one object that the pipeline talks to."""
 
+import logging
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ids_plugin.compiled import Array, Record
+from ids_plugin.errors import IdsError
 from ids_plugin.flow.record import SRC_TUNNEL
 from ids_plugin.flow.slots import new_index
 from ids_plugin.subscribers.batch import HEADROOM, follow_batch
@@ -81,7 +83,9 @@ class Subscribers:
 
         PFCP is not asked: by the time that a record comes, its address may be someone else's.
         """
-        named, plan = records["imsi"] != 0, self._plan._replace(has_upfs=False)  # Exports omit tunnels' ends.
+        named, plan = records["imsi"] != 0, self._plan
+        if plan.has_upfs and not records["tunnel_lo"].any():  # Only sampled headers show a tunnel's end.
+            plan = plan._replace(has_upfs=False)
         if not named.any():
             orient(plan, records)
             return
@@ -96,7 +100,11 @@ class Subscribers:
     def describe_exported(self, flow: Record) -> Subscriber | None:
         subscriber = from_flow(flow)
         supi = self._imsis.supi(int(flow["session"])) if self._imsis else None
-        return replace(subscriber, supi=self._shown(supi)) if subscriber and supi else subscriber
+        try:
+            return replace(subscriber, supi=self._shown(supi)) if subscriber and supi else subscriber
+        except IdsError as error:  # Nothing foretold that a key would be needed, and the alert matters more.
+            logging.getLogger(__name__).warning("Warning: an alert goes without its SUPI: %s", error)
+            return subscriber
 
     def save(self, *, wait: bool = False) -> None:
         """Call once a second between batches, and with `wait` on stopping. A thread does the writing.

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from scapy.layers.inet import TCP, fragment
@@ -22,10 +23,12 @@ from ids_plugin.errors import UsageError
 from ids_plugin.exports.listener import Listener
 from ids_plugin.exports.settings import ExportSettings, endpoint
 from ids_plugin.features.schema import load_schema
-from ids_plugin.learn.captures import read_captures
+from ids_plugin.incidents.policy import Policy
+from ids_plugin.learn.captures import Capture, is_labelled_log, read_captures
 from ids_plugin.learn.examples import rows_of
+from ids_plugin.service.own_traffic import allowing_exports
 from ids_plugin.settings import Settings
-from tests.exports.build import TIMED, VARIABLE, data, ipfix, plain, read, scan, template
+from tests.exports.build import TIMED, VARIABLE, data, ipfix, plain, read, record, scan, template
 from tests.exports.samples import LOGS, ZEEK_HEADER, zeek_line
 from tests.packets import SERVER, START, UE, ip, pcap, tcp, timed, udp, write
 from tests.sinks.rsyslog import eventually
@@ -148,6 +151,11 @@ def test_a_labelled_log_gives_labelled_rows(tmp_path):
     rows = rows_of(capture, load_schema("probe"), Settings())
     labels = [label for each in rows for label in capture.labels(each.records)]
     assert (labels.count("port_scan"), labels.count("benign")) == (300, 1)
+    as_benign = rows_of(Capture(capture.path), load_schema("probe"), Settings())
+    assert sum(len(each.times) for each in as_benign) == 1
+    assert not is_labelled_log(
+        write(tmp_path / "empty", LOGS["argus"].replace("Pkts\n", "Pkts,Label\n").encode())
+    )
 
 
 @pytest.mark.parametrize(
@@ -168,6 +176,16 @@ def test_only_listed_exporters_are_heard():
                     send(address, [ipfix()], (sender, 0))
         eventually(lambda: listener.counts["refused"] == 2 and len(listener.queue) == 3)
         assert {message.origin.address for message in listener.queue} == {"127.0.0.2"}
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+def test_only_exports_to_our_own_port_are_allowed(host):
+    exports = ExportSettings(listen=(f"udp://{host}:2055",), exporters=("127.0.0.2",))
+    ours = {"src": "127.0.0.2", "dst": "127.0.0.1", "dst_port": 2055}
+    others = [ours | change for change in ({"src": UE}, {"dst": SERVER}, {"dst_port": 53})]
+    flows = np.concatenate([record(**each) for each in [ours, *others]])
+    silenced = allowing_exports(Policy(), exports).silenced(flows, np.zeros(4, int), ["udp_flood"])
+    assert silenced.tolist() == [True, False, False, False]
 
 
 def send(address, messages, sender=("127.0.0.1", 0)):

@@ -58,6 +58,8 @@ class Follower:
         emptied = self._is_emptied(file)
         text = b"" if emptied else file.read(_CHUNK)
         self.caught_up = len(text) < _CHUNK and not (replaced or emptied)
+        if text and file.tell() == len(text):
+            self._reader.layout = recognise(text[: text.rfind(b"\n") + 1]) or self._reader.layout
         if text:
             self._latest = (self._latest + text[-_FINGERPRINT:])[-_FINGERPRINT:]
             yield from self._reader.add(text)

@@ -98,7 +98,7 @@ def _probabilities(output: Any, count: int) -> Array:
         benign = next(filter(_is_benign, output[0]), None)
         if benign is None:
             raise ValueError("none of its classes is 0, benign or normal")
-        return 1 - np.array([row[benign] for row in output])
+        return np.array([1 - row[benign] for row in output])
     if output.dtype.kind != "f":
         return np.array([not _is_benign(label) for label in output.reshape(count).tolist()], np.float64)
     table = output.reshape(count, -1).astype(np.float64)

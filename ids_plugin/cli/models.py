@@ -38,6 +38,7 @@ _data = click.option(
 _relabel = click.option(
     "--relabel-floods", is_flag=True, help="In 5G-NIDD, call unanswered 42-byte UDP a flood even if Benign."
 )
+_page = click.option("--report", "page", type=options.OUTPUT_FILE, help="Also write an HTML page here.")
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 _FITTING = [
     click.option("--schema", required=True, metavar="NAME", help="probe, 5g-nidd, unsw-nb15 or nsl-kdd."),
@@ -140,15 +141,22 @@ def train(detector: str | None, out: Path, **flags: Any) -> None:
 @_data
 @_relabel
 @_json
-def evaluate(paths: tuple[Path, ...], relabel_floods: bool, as_json: bool, **flags: Any) -> None:
+@_page
+def evaluate(
+    paths: tuple[Path, ...], relabel_floods: bool, as_json: bool, page: Path | None, **flags: Any
+) -> None:
     """Score a model on labelled rows or captures."""
     from ids_plugin.detect.bundle import load_detector
     from ids_plugin.learn import evaluate as scoring
     from ids_plugin.learn.display import evaluation_text
+    from ids_plugin.report.scores import write_evaluation
 
+    options.check_output(page, tuple(map(str, paths)))
     settings = options.settings_from(flags)
     result = scoring.evaluate(load_detector(settings.model, settings.profile), paths, relabel=relabel_floods)
     click.echo(json.dumps(result) if as_json else evaluation_text(result))
+    if page:
+        write_evaluation(result, page, paths)
 
 
 @click.command()
@@ -179,7 +187,10 @@ def evaluate(paths: tuple[Path, ...], relabel_floods: bool, as_json: bool, **fla
     help="Where to draw the errors, as SVG.  [default: plane.svg, inside --out if that is given]",
 )
 @_json
-def sweep(learners: str, out: Path | None, plane: Path | None, as_json: bool, **flags: Any) -> None:
+@_page
+def sweep(
+    learners: str, out: Path | None, plane: Path | None, as_json: bool, page: Path | None, **flags: Any
+) -> None:
     """Score every detector on held-out rows, and choose five profiles."""
     from ids_plugin.detect.folder import check_destination
     from ids_plugin.learn.choose import Wishes
@@ -187,7 +198,9 @@ def sweep(learners: str, out: Path | None, plane: Path | None, as_json: bool, **
     from ids_plugin.learn.plane import draw_plane
     from ids_plugin.learn.sweep import Plan, Sweep
     from ids_plugin.learn.train import recipe_for
+    from ids_plugin.report.scores import write_sweep
 
+    options.check_output(page, tuple(map(str, [*flags["paths"], flags["first_stage"], plane])))
     wishes = Wishes(**{name: flags[name] for name in Wishes._fields if flags[name] is not None})
     recipe = recipe_for(flags["schema"].lower(), flags["changes"])
     plan = Plan(recipe, learners.upper().replace(",", " ").split(), _graph(flags))
@@ -202,4 +215,6 @@ def sweep(learners: str, out: Path | None, plane: Path | None, as_json: bool, **
     plane = plane or (out or Path()) / "plane.svg"
     plane.write_text(draw_plane(report), encoding="utf-8")
     click.echo(json.dumps(report) if as_json else sweep_text(report))
+    if page:
+        write_sweep(report, page, flags["paths"])
     click.echo(f"Wrote {f'{out} and ' if out else ''}{plane}", err=True)

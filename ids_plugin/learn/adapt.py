@@ -67,8 +67,8 @@ def adapt(captures: Sequence[Path], alert_files: Sequence[Path], settings: Setti
 
     # Neighbouring rows come from one scene, so the check takes whole blocks of them.
     attacks = extras[ATTACK_ROWS].astype(np.float32)
-    checked = np.arange(len(attacks)) // 500 % 3 == 0
-    parts = {}
+    checked = np.arange(len(attacks)) // min(500, len(attacks) // 6 + 1) % 3 == 0
+    parts: dict[str, dict[str, Array]] = {}
     if len(own):
         taught = _varied(own, attacks[~checked], random)
         labels = np.repeat([BENIGN, "attack"], [len(taught), np.count_nonzero(~checked)])
@@ -121,7 +121,7 @@ def _at_most(rows: Array, most: int, random: np.random.Generator) -> Array:
 def _varied(own: Array, attacks: Array, random: np.random.Generator) -> Array:
     """Tomorrow's rows will be near today's, not equal to them. Flags and shares vary least."""
     rows = own[random.integers(len(own), size=_TAUGHT_ROWS)]
-    unbounded = np.nanmax(attacks, axis=0) > 4
+    unbounded = np.fmax.reduce(attacks, axis=0) > 4
     noisy = rows * np.where(unbounded, random.lognormal(0, 0.35, rows.shape), 1)
     return np.concatenate([own, noisy.astype(np.float32)])
 

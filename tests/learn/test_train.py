@@ -117,3 +117,5 @@ def test_a_manifest_of_captures_trains_and_scores(tmp_path):
     assert (result["captures"]["named"], result["captures"]["false_incidents"]) == (1, 0)
     assert result["captures"]["skipped"] == [str(tmp_path / "broken.pcap")]
     assert "found 1 of 1 attack captures" in run("evaluate", "--model", model, "--data", manifest)
+    run("adapt", "--model", model, tmp_path / "scan.pcap", "--out", tmp_path / "adapted")
+    assert evaluated(tmp_path / "adapted", manifest)["tp"] < result["tp"]

@@ -240,6 +240,17 @@ def test_other_labels_and_a_family_of_one_row_train_too(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["small"]
 
 
+def test_one_family_of_captured_rows_with_blanks_and_no_categories_trains_too(tmp_path):
+    table = table_of({"benign": 200, "satan": 40})
+    numbers = table.features.drop(columns="service").assign(blank=np.float32("nan"))
+    data = Data("probe", Table(numbers, table.types, np.full(240, "lab")))
+    train_specialists(
+        recipe_from(["epochs=1", "gate_rows=50", "networks.port_scan=r2l"]), data, tmp_path / "m"
+    )
+    assert read_manifest(tmp_path / "m").recipe["false_alarms"] == 0.01
+    assert load_detector(tmp_path / "m").judge(numbers.to_numpy()).attack[200:].mean() > 0.5
+
+
 def test_a_family_gets_its_network_by_rarity_unless_the_recipe_names_one():
     table = table_of({"benign": 1500, "slow_dos": 900, "host_sweep": 200, "brute_force": 20, "perl": 2})
     families, classes = families_of(table, "nsl-kdd")

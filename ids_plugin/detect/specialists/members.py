@@ -9,7 +9,8 @@ from ids_plugin.detect.model import Model, check_model
 from ids_plugin.detect.program import Step, assemble
 from ids_plugin.detect.runtime import guarded, open_session
 from ids_plugin.detect.scores import as_rows, trace_row
-from ids_plugin.detect.trees import BLOCK, add_up, workspace
+from ids_plugin.detect.sweep import BLOCK
+from ids_plugin.detect.trees import add_up, workspace
 
 INPUT = "sequences"
 _BATCH = 96  # rows: enough to share work, and few enough for the processor's cache

@@ -77,26 +77,13 @@ class Training:
             )
             for profile, factor in PROFILES.items()
         }
-        models, profiles = self._gates(limits)
-        kinds, row_kinds = np.unique([*table.kinds[table.attack], ANOMALY], return_inverse=True)
-        owned = np.zeros((len(self.families), len(kinds)), bool)
-        for number in range(len(self.families)):
-            own = self._classes[table.attack] == number + 1
-            present, classes = np.unique(row_kinds[:-1][own], return_inverse=True)
-            owned[number, present] = True
-            models[names.KIND.format(number)] = gate.fit_namer(
-                self._rows[table.attack][own], classes, len(present)
-            )
+        gates, profiles = self._gates(limits)
+        kinds, owned, namers = self._kinds()
         thresholds, by_specialist = self._specialists_thresholds()
         layout = self.panel.layout._replace(thresholds=thresholds, kinds=owned)
-        parts: dict[str, Any] = {
-            names.LAYOUT: layout,
-            names.SCALING: self.scaling,
-            names.NOVELTY: self.novelty,
-        }
-        parts = {
-            part: arrays._asdict() for part, arrays in (parts | models | {names.META: self._meta}).items()
-        }
+        fitted: dict[str, Any] = {**gates, **namers, names.META: self._meta, names.NOVELTY: self.novelty}
+        fitted |= {names.LAYOUT: layout, names.SCALING: self.scaling}
+        parts = {part: arrays._asdict() for part, arrays in fitted.items()}
         members = (each.arrays for blend in self.ingredients for each in blend)
         parts |= zip(layout.members.tolist(), members, strict=True)
 
@@ -112,9 +99,7 @@ class Training:
             "each specialist on them": by_specialist,
         }
         card, recipe = card_for(self._data, summary, scores), self.recipe.model_dump()
-        manifest = Manifest(
-            name, self._data.schema, self.columns, profiles, card, tuple(kinds.tolist()), recipe
-        )
+        manifest = Manifest(name, self._data.schema, self.columns, profiles, card, kinds, recipe)
         return EnsembleBundle(manifest, parts, self._check_rows(), extras_for(self._data, self.columns))
 
     def _sequences(self, chosen: Array) -> Array:
@@ -167,6 +152,18 @@ class Training:
             line = {"family": family, "network": network, "blend": blend, "threshold": thresholds[-1]}
             lines.append(line | _rates(attack, scores > thresholds[-1]))
         return np.array(thresholds), lines
+
+    def _kinds(self) -> tuple[tuple[str, ...], Array, dict[str, Model]]:
+        """All kinds, which of them each family has, and the models that tell a family's apart."""
+        row_kinds = self._data.table.kinds
+        kinds = np.union1d(row_kinds[self._classes > 0], [ANOMALY])
+        owned, namers = [], {}
+        for number in range(len(self.families)):
+            own = self._classes == number + 1
+            present, classes = np.unique(row_kinds[own], return_inverse=True)
+            owned.append(np.isin(kinds, present))
+            namers[names.KIND.format(number)] = gate.fit_namer(self._rows[own], classes, len(present))
+        return tuple(kinds.tolist()), np.array(owned), namers
 
     def _gates(self, limits: dict[str, tuple[float, float]]) -> tuple[dict[str, Model], dict[str, Profile]]:
         random, most = np.random.RandomState(self.recipe.seed), self.recipe.gate_rows

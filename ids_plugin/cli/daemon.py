@@ -12,11 +12,7 @@ from ids_plugin.errors import UsageError
 
 
 @click.command()
-@options.interfaces
-@options.capture_filter
-@options.listen
-@options.exporters
-@options.follow
+@options.live_inputs
 @options.config
 @options.model
 @options.profile
@@ -43,11 +39,7 @@ def run(summary_file: Path | None, **flags: Any) -> None:
 
 
 @click.command()
-@options.interfaces
-@options.capture_filter
-@options.listen
-@options.exporters
-@options.follow
+@options.live_inputs
 @options.config
 @options.model
 @options.profile

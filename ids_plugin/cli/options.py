@@ -1,5 +1,6 @@
 """Options that several commands share. One left out is None, so that it overrides no file's setting."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -68,6 +69,10 @@ _SECTIONS = {
     **dict.fromkeys(("interfaces", "filter"), "capture"),
     **dict.fromkeys(("in_captures", "listen", "exporters", "follow"), "exports"),
 }
+
+
+def live_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    return interfaces(capture_filter(listen(exporters(follow(command)))))
 
 
 def settings_from(flags: dict[str, Any]) -> "Settings":

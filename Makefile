@@ -7,8 +7,8 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.installed
 	mkdir -p build
 	$(BIN)/ids-plugin demo --out build/demo.pcap
-	$(BIN)/ids-plugin replay build/demo.pcap > build/demo-alerts.jsonl
-	@echo "The alerts are in build/demo-alerts.jsonl"
+	$(BIN)/ids-plugin replay build/demo.pcap --report build/demo-report.html > build/demo-alerts.jsonl
+	@echo "The alerts are in build/demo-alerts.jsonl. Open build/demo-report.html in a browser."
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile

@@ -55,3 +55,31 @@ def capture(path: Path, traffic: Traffic, packets: int, *, gtpu: bool = False, s
             write_pcap(file, stretches(), snap=128)
         draft.replace(path)
     return path
+
+
+def in_ipv6(traffic: Traffic) -> Traffic:
+    """Each IPv4 address becomes a /64."""
+
+    def widened(random: np.random.Generator) -> Array:
+        packets = traffic(random)
+        for side in ("src", "dst"):
+            packets[f"{side}_hi"] = packets[f"{side}_lo"] & np.uint64(0xFFFFFFFF) | np.uint64(
+                0x20010DB8 << 32
+            )
+            packets[f"{side}_lo"] = 1
+        packets["bytes"] += 20
+        return packets
+
+    return widened
+
+
+def scanners(random: np.random.Generator) -> Array:
+    """10,000 subscribers that each scan 100 ports of a host of their own, in the same ten seconds."""
+    count = 1_000_000
+    ends = Ends(
+        np.resize(subscribers(10_000), count),
+        np.resize(scattered(random, 10_000), count),
+        40_001,
+        np.arange(count) // 10_000 + 1,
+    )
+    return Script(np.arange(count) / _FLOOD_RATE, ends).send(flags=SYN).packets()

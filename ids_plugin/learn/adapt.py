@@ -13,9 +13,10 @@ from ids_plugin.detect.bundle import amend_bundle, load_detector, read_extras, r
 from ids_plugin.detect.detector import Detector
 from ids_plugin.detect.folder import check_destination
 from ids_plugin.errors import IdsError, UsageError
+from ids_plugin.exports.logs.labels import LABELS
 from ids_plugin.incidents.alert import Alert
 from ids_plugin.incidents.kinds import BENIGN
-from ids_plugin.learn.captures import Capture
+from ids_plugin.learn.captures import Capture, is_labelled_log
 from ids_plugin.learn.examples import distinct_rows, rows_of
 from ids_plugin.learn.fit import ModelPool
 from ids_plugin.learn.learners import Recipe
@@ -91,7 +92,11 @@ def _alerts_in(captures: Sequence[Path], detector: Detector, settings: Settings)
     alerts: list[Alert] = []
     for path in captures:
         reading = Reading()
-        replay([path], detector, settings, alerts.extend, reading)
+        found: list[Alert] = []
+        replay([path], detector, settings, found.extend, reading)
+        # A log's own labels say which alerts are false.
+        sifting = is_labelled_log(path)
+        alerts += [each for each in found if not sifting or LABELS[each.flow["application"]] == BENIGN]
         if reading.errors:
             raise IdsError(reading.errors[0])
     return [alert for alert in alerts if alert.state == "close"]

@@ -1,16 +1,16 @@
 """Flows of one line of time in, alerts out: their windows, their verdicts and their incidents."""
 
-import math
+import functools
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ids_plugin.compiled import Array
-from ids_plugin.detect.detector import Detector
+from ids_plugin.detect.detector import Detector, Verdicts
 from ids_plugin.detect.drift import Drift
 from ids_plugin.features.encoding import phrases
 from ids_plugin.features.schema import ExtractorOptions, Rows, Schema
@@ -19,10 +19,16 @@ from ids_plugin.incidents.alert import Alert
 from ids_plugin.incidents.incident import Context
 from ids_plugin.incidents.policy import Policy
 from ids_plugin.incidents.tracker import Tracker
+from ids_plugin.parallel.line import Job, later
+from ids_plugin.parallel.pool import Pool, whole
+from ids_plugin.parallel.shedding import fair_sample
 from ids_plugin.subscribers.subscriber import Subscriber
 
+STAGES = 3
+"""Windows, verdicts and incidents."""
 HURRIED_SECONDS = 0.01
 """What a pipeline that is behind spends on judging one batch of rows."""
+_WORTH_THINNING = 256  # flows in a batch
 
 
 @dataclass
@@ -33,13 +39,34 @@ class Bench:
     schema: Schema
     policy: Policy
     live: bool
+    pool: Pool | None = None
+    """With several workers, rows are copied here, so that the extractor can go on."""
     behind: bool = False
+    share: float = 1.0
     drift: Drift | None = None
     counts: Counter[str] = field(default_factory=Counter)
 
 
+class _Heard:
+    """A detector for a tracker, which answers with the verdicts that the stage before has reached."""
+
+    verdicts: Verdicts
+
+    def __init__(self, bench: Bench) -> None:
+        self._detector = bench.detector
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._detector, name)
+
+    def judge(self, rows: Array) -> Verdicts:
+        return self.verdicts
+
+
 class Judge:
-    """`restore` may change flow records once their features have been taken."""
+    """`add`, `advance` and `finish` give jobs of three stages, whose results are alerts.
+
+    `restore` may change flow records once their features have been taken.
+    """
 
     def __init__(
         self,
@@ -50,6 +77,7 @@ class Judge:
     ) -> None:
         self._bench, self._windows, self._describe, self._restore = bench, windows, describe, restore
         self._seconds_per_row = 0.0
+        self._applications: Sequence[str] = ("",)
         self.start_windows()
         self.start_incidents()
 
@@ -59,40 +87,65 @@ class Judge:
     def start_incidents(self) -> None:
         bench = self._bench
         self._encode = bench.schema.encoder(bench.detector.columns)
-        context = Context(phrases(bench.detector.columns, bench.schema.columns), self._subscriber)
-        self.tracker = Tracker(bench.detector, bench.policy, context, repeatable=not bench.live)
+        subscriber = functools.partial(_subscriber, self._describe)
+        context = Context(phrases(bench.detector.columns, bench.schema.columns), subscriber)
+        self._heard = _Heard(bench)
+        self.tracker = Tracker(cast(Detector, self._heard), bench.policy, context, repeatable=not bench.live)
         self.tracker.counts = bench.counts
 
-    def add(self, batch: FlowBatch) -> list[Alert]:
-        self.tracker.context.applications = batch.applications
-        return self._judge_rows(self.extractor.add(batch.records))
+    def change_detector(self) -> None:
+        """To the bench's, which has the same columns. Open incidents stay open."""
+        self._heard = _Heard(self._bench)
+        self.tracker.use(cast(Detector, self._heard), self._bench.policy)
 
-    def advance(self, complete_to: int) -> list[Alert]:
-        alerts = self._judge_rows(self.extractor.advance(complete_to))
-        return alerts + self.tracker.advance(complete_to - self._bench.schema.tick + 1)
+    def add(self, batch: FlowBatch) -> Job:
+        self._applications, records = batch.applications, batch.records
+        if (wanted := max(int(len(records) * self._bench.share), _WORTH_THINNING)) < len(records):
+            records = whole(records).take(self._shed(records, wanted)).view(records.dtype)
+        yield from self._judge_rows(self.extractor.add(records))
 
-    def finish(self) -> list[Alert]:
-        return self._judge_rows(self.extractor.advance(FOREVER)) + self.tracker.finish()
+    def advance(self, complete_to: int) -> Job:
+        yield from self._judge_rows(self.extractor.advance(complete_to))
+        yield later(self._let_pass(complete_to - self._bench.schema.tick + 1), 1)
 
-    def _judge_rows(self, batches: Iterable[Rows]) -> list[Alert]:
-        alerts = []
+    def finish(self) -> Job:
+        yield from self._judge_rows(self.extractor.advance(FOREVER))
+        yield later(self._let_pass(None), 1)
+
+    def _judge_rows(self, batches: Iterable[Rows]) -> Job:
+        bench = self._bench
         for rows in batches:
             self._restore(rows.records)
             rows = rows._replace(values=self._encode(rows.values))
-            if self._bench.drift:
-                self._bench.drift.add(rows.values)
-            alerts += self._judge_in_haste(rows) if self._bench.behind else self.tracker.add(rows)
-        return alerts
+            if bench.drift:
+                bench.drift.add(rows.values)
+            if bench.behind and len(rows.times) * self._seconds_per_row > HURRIED_SECONDS:
+                kept = self._shed(rows.records, int(HURRIED_SECONDS / self._seconds_per_row) + 1)
+                rows = Rows(*(part[kept] for part in rows))
+            elif bench.pool:
+                rows = Rows(*map(bench.pool.keep, rows))
+            if len(rows.times):
+                yield self._reach_verdicts(rows, self._applications)
 
-    def _judge_in_haste(self, rows: Rows) -> list[Alert]:
-        stride = math.ceil(len(rows.times) * self._seconds_per_row / HURRIED_SECONDS)
-        sample = Rows(*(part[::stride].copy() for part in rows)) if stride > 1 else rows
-        self.tracker.counts["shed"] += len(rows.times) - len(sample.times)
+    def _shed(self, records: Array, wanted: int) -> Array:
+        kept = fair_sample(records, wanted)
+        self._bench.counts["shed"] += len(records) - len(kept)
+        return kept
+
+    def _reach_verdicts(self, rows: Rows, applications: Sequence[str]) -> Job:
         began = time.perf_counter()
-        alerts = self.tracker.add(sample)
-        self._seconds_per_row = (time.perf_counter() - began) / len(sample.times)
-        return alerts
+        verdicts = self._bench.detector.judge(rows.values)
+        self._seconds_per_row = (time.perf_counter() - began) / len(rows.times)
+        yield self._tally(rows, verdicts, applications)
 
-    def _subscriber(self, flow: np.void) -> dict[str, Any] | None:
-        subscriber = self._describe(flow)
-        return subscriber.as_dict() if subscriber else None
+    def _tally(self, rows: Rows, verdicts: Verdicts, applications: Sequence[str]) -> Iterator[Alert]:
+        self._heard.verdicts, self.tracker.context.applications = verdicts, applications
+        yield from self.tracker.add(rows)
+
+    def _let_pass(self, now: int | None) -> Iterator[Alert]:
+        yield from self.tracker.finish() if now is None else self.tracker.advance(now)
+
+
+def _subscriber(describe: Callable[[np.void], Subscriber | None], flow: np.void) -> dict[str, Any] | None:
+    subscriber = describe(flow)
+    return subscriber.as_dict() if subscriber else None

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ids_plugin.capture.files import Reading, read_frames
+from ids_plugin.capture.frames import Frames
+from ids_plugin.compiled import Array
 from ids_plugin.detect.detector import Detector
-from ids_plugin.exports.files import read_records, sort_inputs
+from ids_plugin.exports.files import Inputs, read_records, sort_inputs
 from ids_plugin.exports.source import ExportSource, require_exportable
 from ids_plugin.features.schema import ExtractorOptions, Rows, Schema, extract_all, load_schema
 from ids_plugin.flow.record import FlowBatch
@@ -22,6 +24,25 @@ from ids_plugin.subscribers.tracker import Subscribers
 Paths = Iterable[str | Path]
 
 
+class Summary:
+    """Passes alerts on, and keeps their incidents."""
+
+    def __init__(self, emit: Callable[[list[Alert]], None]) -> None:
+        self._emit, self._began, self._incidents = emit, time.monotonic(), IncidentList()
+
+    def add(self, alerts: list[Alert]) -> None:
+        if alerts:
+            self._incidents.add(alerts)
+            self._emit(alerts)
+
+    def of(self, totals: dict[str, Any]) -> dict[str, Any]:
+        return totals | {
+            "seconds": round(time.monotonic() - self._began, 3),
+            "incidents_by_kind": dict(self._incidents.by_kind),
+            "incidents": self._incidents.in_order(),
+        }
+
+
 def replay(
     paths: Paths,
     detector: Detector,
@@ -30,37 +51,43 @@ def replay(
     reading: Reading,
 ) -> dict[str, Any]:
     """Pass alerts to `emit` as they arise, and return the summary. What went wrong is left in `reading`."""
-    began, incidents = time.monotonic(), IncidentList()
+    summary, inputs = Summary(emit), sort_inputs(paths, settings, reading)
+    with pipeline_for(inputs, detector, settings) as pipeline:
+        frames, records = read_frames(inputs.captures, reading), read_records(inputs, settings, reading)
+        for alerts in judge_all(pipeline, frames, records, reading):
+            summary.add(alerts)
+        return summary.of(totals(pipeline, reading))
 
-    def report(alerts: list[Alert]) -> None:
-        if alerts:
-            incidents.add(alerts)
-            emit(alerts)
 
-    inputs = sort_inputs(paths, settings, reading)
-    with Pipeline(detector, settings, packets=bool(inputs.captures), exports=inputs.has_records) as pipeline:
-        for frames in read_frames(inputs.captures, reading):
-            report(pipeline.add(frames))
-        for records in read_records(inputs, settings, reading):
-            report(pipeline.add_records(records))
-        if pipeline.exports:
-            reading.warnings += pipeline.exports.warnings()
-        report(pipeline.finish())
-        _note_losses(pipeline.source, reading)
-        counters = pipeline.counters()
+def pipeline_for(inputs: Inputs, detector: Detector, settings: Settings) -> Pipeline:
+    packets, exports = bool(inputs.captures), inputs.has_records
+    return Pipeline(detector, settings, packets=packets, exports=exports, workers=settings.workers)
+
+
+def judge_all(
+    pipeline: Pipeline, frames: Iterable[Frames], records: Iterable[Array], reading: Reading
+) -> Iterator[list[Alert]]:
+    yield from map(pipeline.add, frames)
+    yield from map(pipeline.add_records, records)
+    if pipeline.exports:
+        yield pipeline.flush()
+        reading.warnings += pipeline.exports.warnings()
+    yield pipeline.finish()
+    _note_losses(pipeline.source, reading)
+
+
+def totals(pipeline: Pipeline, reading: Reading) -> dict[str, Any]:
+    counters = pipeline.counters()
     return {
-        "model": detector.model,
-        "profile": detector.profile,
-        "seconds": round(time.monotonic() - began, 3),
+        "model": pipeline.detector.model,
+        "profile": pipeline.detector.profile,
         **counters,
         "flows": counters["meter"]["flows"],
-        **({"exports": dict(reading.exports)} if inputs.has_records else {}),
+        **({"exports": dict(reading.exports)} if pipeline.exports else {}),
         "traffic": pipeline.traffic.rates(),
         "redated": reading.counters["redated"],
         "warnings": reading.warnings,
         "errors": reading.errors,
-        "incidents_by_kind": dict(incidents.by_kind),
-        "incidents": incidents.in_order(),
     }
 
 

@@ -107,6 +107,9 @@ class Settings(_Section):
     meter: Literal["native", "nfstream"] = Field(
         default="native", description="What turns packets into flows."
     )
+    workers: int = Field(
+        default=1, ge=1, le=64, description="How many cores `run` and `replay` may keep busy."
+    )
     tunnels: bool = Field(
         default=True,
         description="Whether to look inside GTP-U and mirror wrappers. Turn it off on a plain N6 link, "

@@ -14,6 +14,8 @@ from ids_plugin.cli import options
 @options.model
 @options.profile
 @options.meter
+@options.workers
+@options.ray
 @options.event_format
 @options.identity
 @options.in_captures
@@ -35,6 +37,7 @@ def replay(
     from ids_plugin.cli.output import alert_output, reported
     from ids_plugin.detect.bundle import load_detector
 
+    ray = flags.pop("ray")
     settings = options.settings_from(flags)
     detector = load_detector(settings.model, settings.profile)
     named = inputs + options.files_named(flags)
@@ -44,7 +47,12 @@ def replay(
         raise click.UsageError("--report and --summary name the same file; give each its own")
     with alert_output(settings, inputs, to_sinks) as send, reported(send, settings, report_file) as page:
         with terminal.reading(inputs) as reading:
-            summary = offline.replay(inputs, detector, settings, page.emit, reading)
+            if ray is None:
+                summary = offline.replay(inputs, detector, settings, page.emit, reading)
+            else:
+                from ids_plugin.parallel.ray_replay import replay_on_ray
+
+                summary = replay_on_ray(ray, inputs, settings, page.emit, reading)
         terminal.report_summary(summary, summary_file)
         page.write(summary)
     terminal.report_problems(reading)

@@ -17,6 +17,7 @@ from ids_plugin.errors import UsageError
 @options.model
 @options.profile
 @options.meter
+@options.workers
 @options.event_format
 @options.identity
 @options.summary

@@ -1,5 +1,6 @@
 """The commands that fit and score models."""
 
+import dataclasses
 import json
 import math
 from collections.abc import Callable
@@ -186,6 +187,7 @@ def evaluate(
     type=options.OUTPUT_FILE,
     help="Where to draw the errors, as SVG.  [default: plane.svg, inside --out if that is given]",
 )
+@options.ray
 @_json
 @_page
 def sweep(
@@ -208,7 +210,13 @@ def sweep(
         check_destination(out)
     if not (out and plane and plane.resolve().parent == out.resolve()):
         options.check_output(plane, tuple(map(str, [*flags["paths"], flags["first_stage"]])))
-    swept = Sweep(_gather(flags), plan)
+    if flags["ray"] is None:
+        swept = Sweep(_gather(flags), plan)
+    else:
+        from ids_plugin.parallel import cluster
+
+        with cluster.connected(flags["ray"]):
+            swept = Sweep(_gather(flags), dataclasses.replace(plan, spread=cluster.spread))
     report = swept.report(wishes)
     if out:
         swept.bundle(out.resolve().name, wishes).save(out)

@@ -28,6 +28,10 @@ meter = click.option(
     type=click.Choice(["native", "nfstream"]),
     help="nfstream is slower, and names applications.  [default: native]",
 )
+workers = click.option(
+    "--workers", type=click.IntRange(1, 64), metavar="N", help="How many cores to use.  [default: 1]"
+)
+ray = click.option("--ray", metavar="ADDRESS", help="Work on the Ray cluster at this HOST:PORT, or auto.")
 event_format = click.option(
     "--format", type=click.Choice(list(FORMATS)), help="How alerts are written.  [default: eve]"
 )

@@ -1,13 +1,13 @@
 """Frames in, flow batches out: the decoder, the subscriber table and a meter, in a row."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ids_plugin.capture.frames import Frames
 from ids_plugin.compiled import Array
 from ids_plugin.decode.decoder import NO_DATA, Decoder
 from ids_plugin.flow.record import FOREVER, Cuts, FlowBatch
-from ids_plugin.meters.meter import MeterOptions
+from ids_plugin.meters.meter import Meter, MeterOptions
 from ids_plugin.meters.registry import open_meter
 from ids_plugin.settings import Settings
 from ids_plugin.subscribers.tracker import Subscribers
@@ -21,21 +21,23 @@ _BLIND_SPOTS = {
 class FlowSource:
     """Each iterator must be used up before the next call."""
 
-    def __init__(self, settings: Settings, cuts: Cuts, *, live: bool) -> None:
-        self._decoder = Decoder(repeatable=not live, tunnels=settings.tunnels)
+    def __init__(
+        self,
+        settings: Settings,
+        cuts: Cuts,
+        *,
+        live: bool,
+        opener: Callable[[str, MeterOptions], Meter] = open_meter,
+    ) -> None:
+        self.decoder = Decoder(repeatable=not live, tunnels=settings.tunnels)
         self.subscribers = Subscribers(settings.subscribers, live=live, state_dir=settings.state_dir)
-        self.meter = open_meter(settings.meter, MeterOptions(cuts, live, settings.limits.flows))
+        self.meter = opener(settings.meter, MeterOptions(cuts, live, settings.limits.flows))
 
     def add(self, frames: Frames) -> Iterator[FlowBatch]:
-        return self._meter(frames.data, self._decoder.decode(frames))
-
-    def advance(self, now: int) -> Iterator[FlowBatch]:
-        """Say that every frame up to `now` has been added."""
-        yield from self._meter(NO_DATA, self._decoder.expire(now))
-        yield from self.meter.advance(now)
+        return self._meter(frames.data, self.decoder.decode(frames))
 
     def finish(self) -> Iterator[FlowBatch]:
-        yield from self._meter(NO_DATA, self._decoder.expire(FOREVER))
+        yield from self._meter(NO_DATA, self.decoder.expire(FOREVER))
         yield from self.meter.finish()
 
     def read(self, batches: Iterable[Frames]) -> Iterator[FlowBatch]:
@@ -53,11 +55,11 @@ class FlowSource:
 
     @property
     def packets(self) -> int:
-        return self._decoder.received
+        return self.decoder.received
 
     @property
     def ignored(self) -> dict[str, int]:
-        return self._decoder.ignored
+        return self.decoder.ignored
 
     def warnings(self) -> list[str]:
         """Traffic that went unjudged although it may have mattered."""

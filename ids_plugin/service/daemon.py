@@ -8,6 +8,8 @@ from concurrent.futures import Future
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ids_plugin.capture.clock import SteadyClock
 from ids_plugin.errors import IdsError
 from ids_plugin.flow.record import SECOND
@@ -28,6 +30,8 @@ POLL_SECONDS = 0.02
 UPKEEP_EVERY = SECOND // 2
 DRAIN_FOR = 5 * SECOND
 BEHIND_BY, BEHIND_AT_FILL = SECOND, 0.25
+SHARE_BY_FILL = (0.4, 0.6, 0.8), (1, 1 / 3, 1 / 32)
+"""The fuller a buffer, the fewer flows are judged. It settles where the probe just keeps up."""
 _LONGEST_MESSAGE = 1000
 
 log = logging.getLogger(__name__)
@@ -101,8 +105,9 @@ class Daemon:
         fed = [alerts for source in self._inputs if (alerts := source.feed(pipeline)) is not None]
         self._send_alerts([alert for alerts in fed for alert in alerts] + pipeline.advance(self._complete_to))
         now = self._clock.now()
-        filling = max(source.fill_ratio for source in self._inputs) > BEHIND_AT_FILL
-        pipeline.behind = filling or now - self._complete_to > BEHIND_BY
+        fill = max(source.fill_ratio for source in self._inputs)
+        behind = fill > BEHIND_AT_FILL or now - self._complete_to > BEHIND_BY
+        pipeline.hurry(behind, float(np.interp(fill, *SHARE_BY_FILL)))
         if now >= self._next_upkeep:
             self._upkeep()
         if not fed:

@@ -31,7 +31,10 @@ RECOVERIES = {
 
 # A counter that should stand still, and what it means when it does not.
 _LOSSES = {
-    ("verdicts", "shed"): ("overload", "{:,} flows went unjudged; use a faster profile"),
+    ("verdicts", "shed"): (
+        "overload",
+        "{:,} flows went unjudged, the busiest hosts' first; raise workers, or use a faster profile",
+    ),
     ("meter", "dropped_overload"): ("overload", "NFStream shed {:,} packets; use the native meter"),
     ("meter", "flows_cut_early"): ("overload", "{:,} flows were cut early; raise limits.flows"),
     ("incidents", "closed_early"): ("overload", "{:,} incidents were closed early, as too many are open"),
@@ -169,7 +172,10 @@ class Health:
 
     def _inside(self, now: int, counters: dict[str, Any]) -> Iterator[Finding]:
         if (lag := counters["lag_seconds"]) > MAX_LAG_SECONDS:
-            yield Finding("overload", f"the probe is {lag:.1f} s behind the link; give it a core of its own")
+            yield Finding(
+                "overload",
+                f"the probe is {lag:.1f} s behind the link; give it more workers, on cores of their own",
+            )
         for (section, name), (code, message) in _LOSSES.items():
             if count := self._growth(counters.get(section, {}).get(name, 0), section, name):
                 yield Finding(code, message.format(count))

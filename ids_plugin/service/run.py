@@ -77,6 +77,7 @@ def _assemble(settings: Settings, stack: ExitStack) -> Parts:
             live=True,
             packets=bool(settings.capture.interfaces),
             exports=settings.exports.live,
+            workers=settings.workers,
         )
     )
     if pipeline.counters()["subscribers"]["state_damaged"]:

@@ -19,6 +19,7 @@ from ids_plugin.exports.templates import Origin
 from ids_plugin.flow.record import FLOW, SECOND, UDP, UPLINK
 from ids_plugin.formats.messages import to_messages
 from ids_plugin.incidents.policy import Policy
+from ids_plugin.parallel.shedding import fair_sample
 from ids_plugin.pipeline import Pipeline
 from ids_plugin.settings import SMALLEST_LIMITS, Settings
 from ids_plugin.subscribers.networks import PFCP_PORT
@@ -61,7 +62,8 @@ def warm_up(detector: Detector, settings: Settings) -> None:
             "subscribers": SubscriberSettings(n4_peers=peers, max_sessions=16),
         }
         alarmist, exports = cast(Detector, _Alarmist(detector)), settings.exports.live
-        with Pipeline(alarmist, settings.model_copy(update=small), live=True, exports=exports) as trial:
+        trying = settings.model_copy(update=small)
+        with Pipeline(alarmist, trying, live=True, exports=exports, workers=settings.workers) as trial:
             alerts = trial.add(_frames())
             for records in _records(settings) if exports else ():
                 alerts += trial.add_records(records, SECOND)
@@ -70,6 +72,7 @@ def warm_up(detector: Detector, settings: Settings) -> None:
             flow = np.zeros(1, FLOW)
             flow["session"], flow["marks"] = 1, UPLINK
             trial.source.subscribers.describe(flow[0])
+            fair_sample(flow, 1)
 
 
 def _records(settings: Settings) -> Iterator[Array]:

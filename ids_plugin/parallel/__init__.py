@@ -1,0 +1,1 @@
+"""More cores, more machines, and what to leave out when there are not enough."""

@@ -22,9 +22,8 @@ from ids_plugin.flow.detail import (
     observe,
     plain_flows,
 )
+from ids_plugin.flow.matching import flow_hash, has_ended, hash_between, is_forward
 from ids_plugin.flow.record import (
-    ACK,
-    FIN,
     FIRST,
     FLOW,
     FOREVER,
@@ -32,8 +31,6 @@ from ids_plugin.flow.record import (
     LAST,
     MAX_LATENESS,
     PACKET,
-    RST,
-    SYN,
     Cuts,
 )
 from ids_plugin.flow.slots import (
@@ -49,7 +46,6 @@ from ids_plugin.flow.slots import (
     release,
     resident,
 )
-from ids_plugin.flow.transactions import is_forgotten, is_reopened, query_id
 
 DEFAULT_CAPACITY = 1 << 19
 _RECORDS = 8192
@@ -171,7 +167,9 @@ def _add(
                 _add_detail(table, detailing, slot, packets[at], at)
         # Two steps of prefetching, for the index and then the entry, hide both cache misses.
         if at + _LOOKAHEAD < len(packets):
-            table.hashes[at % _LOOKAHEAD] = _flow_hash(table.key, packets[at + _LOOKAHEAD], detailing)
+            table.hashes[at % _LOOKAHEAD] = flow_hash(
+                table.key, packets[at + _LOOKAHEAD], detailing is not None
+            )
             expect(table.cells, table.hashes[at % _LOOKAHEAD])
         soon = likely_slot(table.cells, table.hashes[(at + _LOOKAHEAD // 2) % _LOOKAHEAD])
         _prefetch_entry(table, soon, detailing)
@@ -189,19 +187,6 @@ def _prefetch_entry(table: _Table, slot: int, detailing: _Detailing | None) -> N
 
 
 @inline
-def _flow_hash(key: Array, packet: Record, detailing: _Detailing | None) -> np.uint64:
-    query = 0 if detailing is None else query_id(packet)
-    return _hash_between(key, packet, (packet.src_port, packet.dst_port), query << 8 | packet.protocol)
-
-
-@inline
-def _hash_between(key: Array, hosts: Record, ports: tuple[int, int], protocol: int) -> np.uint64:
-    one = keyed_hash(key, hosts.src_hi, hosts.src_lo, np.uint64(ports[0]))
-    other = keyed_hash(key, hosts.dst_hi, hosts.dst_lo, np.uint64(ports[1]))
-    return keyed_hash(key, one + other, np.uint64(protocol), np.uint64(hosts.session))
-
-
-@inline
 def _add_detail(table: _Table, detailing: _Detailing, slot: int, packet: Record, at: int) -> None:
     detail = detailing.kept[slot]
     if len(detailing.pieces):
@@ -210,7 +195,7 @@ def _add_detail(table: _Table, detailing: _Detailing, slot: int, packet: Record,
         observe(detail, detailing.data, packet)
     if detail.refused_protocol:  # Argus lets a flow last until the ICMP error that it provoked.
         ports = detail.refused_ports & 0xFFFF, detail.refused_ports >> 16
-        hashed = _hash_between(table.key, packet, ports, detail.refused_protocol)
+        hashed = hash_between(table.key, packet, ports, detail.refused_protocol)
         refused = find(table.cells, table.entries, hashed)
         if refused >= 0 and table.entries[refused].queued:
             table.entries[refused].flow.last = max(table.entries[refused].flow.last, packet.time)
@@ -266,7 +251,7 @@ def _count_packet(
 ) -> int:
     """Returns the flow's slot."""
     slot = find(table.cells, table.entries, hashed)
-    if slot >= 0 and _has_ended(table.entries[slot], cuts, packet, detailing):
+    if slot >= 0 and has_ended(table.entries[slot], cuts, packet, detailing is not None):
         table.entries[slot].flow.marks |= LAST
         release(table.cells, table.entries, slot)
         slot = -1
@@ -281,7 +266,7 @@ def _count_packet(
         flow.first = flow.last = packet.time
         _enqueue(table, cuts, slot, table.state[0].clock)
     flow.first, flow.last = min(flow.first, packet.time), max(flow.last, packet.end)
-    forward = _is_forward(flow, packet)
+    forward = is_forward(flow, packet)
     if forward:
         flow.src_packets += packet.packets
         flow.src_bytes += packet.bytes
@@ -296,37 +281,6 @@ def _count_packet(
     if packet.marks:
         keep_attributes(flow, packet, forward)
     return slot
-
-
-@inline
-def _is_forward(flow: Record, packet: Record) -> bool:
-    return bool(
-        (packet.src_lo == flow.src_lo) & (packet.src_port == flow.src_port) & (packet.src_hi == flow.src_hi)
-    )
-
-
-@inline
-def _has_ended(entry: Record, cuts: Cuts, packet: Record, detailing: _Detailing | None) -> bool:
-    """Whether a packet with this entry's hash begins another flow."""
-    flow = entry.flow
-    # The hash already agrees. Sums, which are the same both ways, unmask a collision without a branch.
-    same = (
-        (packet.src_lo + packet.dst_lo == flow.src_lo + flow.dst_lo)
-        & (packet.src_hi + packet.dst_hi == flow.src_hi + flow.dst_hi)
-        & (packet.src_port + packet.dst_port == flow.src_port + flow.dst_port)
-    )
-    if not same or abs(packet.time - flow.last) >= cuts.idle:
-        return True
-    if packet.time < flow.start - MAX_LATENESS:  # The clock was set back.
-        return True
-    connects = packet.tcp_flags & (SYN | ACK) == SYN
-    if detailing is not None:
-        return is_forgotten(flow.protocol, packet.time - flow.first - cuts.slice) or (
-            connects and is_reopened(entry.src_seen, entry.dst_seen)
-        )
-    if not connects:
-        return False
-    return bool((entry.src_seen | entry.dst_seen) & RST or entry.src_seen & entry.dst_seen & FIN)
 
 
 @inline

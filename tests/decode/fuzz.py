@@ -14,8 +14,11 @@ from scapy.layers.inet6 import IPv6ExtHdrFragment, IPv6ExtHdrHopByHop
 from ids_plugin.capture.files import Reading, read_frames
 from ids_plugin.capture.frames import FRAME, Frames
 from ids_plugin.decode.decoder import Decoder
-from ids_plugin.flow.record import FOREVER
+from ids_plugin.flow.record import FOREVER, SECOND
 from ids_plugin.flow.table import FlowTable
+from ids_plugin.flow.transactions import argus_cuts
+from ids_plugin.meters.meter import MeterOptions
+from ids_plugin.meters.native import NativeMeter
 from tests import packets as build
 from tests.decode.samples import WRAPPED
 
@@ -24,6 +27,10 @@ TELLING_BYTES = bytes.fromhex("00 01 04 06 11 20 29 2b 2c 2f 3c 45 4f 60 7f 80 8
 INNER = [
     build.tcp(),
     build.ip() / ICMP(),
+    build.ip() / ICMP(type=3, code=3) / build.udp(),
+    build.udp(dport=53),
+    build.ip() / TCP(options=[("NOP", None), ("WScale", 7)]),
+    build.tcp(flags="PA") / b"HTTP/1.1 200\r\n\r\n",
     *fragment(build.tcp(), 8)[:2],
     build.ip(build.UE6, build.SERVER6) / IPv6ExtHdrHopByHop() / IPv6ExtHdrFragment(m=1) / TCP(),
     build.gtpu(build.udp(), qfi=1),
@@ -77,10 +84,13 @@ def mutated_files(path):
 
 def run(batches):
     decoder, table, flows = Decoder(), FlowTable(build.PROBE_CUTS, capacity=16), []
+    detailed = NativeMeter(MeterOptions(argus_cuts(SECOND), capacity=16))
     for frames in batches:
         packets = decoder.decode(frames)
         assert all(0 <= end <= len(frames.data) for end in packets["captured_to"].tolist())
         flows += map(np.copy, table.add(packets))
+        for _ in detailed.add(frames.data, packets):
+            pass
     flows += [*table.add(decoder.expire(FOREVER)), *table.finish()]
     outcomes = Counter(decoder.ignored)
     outcomes["in_flows"] = sum(int(part["src_packets"].sum() + part["dst_packets"].sum()) for part in flows)

@@ -63,6 +63,10 @@ def known_causes(path):
             "length left at zero": pairs(inner[~has_length & (inner["src_hi"] == 0)]),
             "later fragments": pairs(inner[(inner["marks"] & LATER_FRAGMENT != 0) | (inner["packets"] > 1)]),
         }
+        wrapped = inner["transport_at"][~tunnelled & (inner["dst_port"] == GTPU_PORT)]
+        if any(frames.data[at + 8 : at + 10].tobytes() == b"\x34\xff" for at in wrapped):
+            answered = {(dst, src, protocol) for src, dst, protocol in pairs(inner[tunnelled])}
+            found["a G-PDU with a false length"] = answered
         causes |= {pair: cause for cause, where in found.items() for pair in where}
     if path.suffix == ".gz":
         causes[None] = "gzip"

@@ -1,7 +1,5 @@
 """The mappers of 5G-NIDD and UNSW-NB15 beside Argus, which made both datasets.
 
-    python -m training.datasets.oracle PUBLIC/manifest.csv
-
 The captures are strung together into one file, since Argus takes a second to start and stop. UNSW-NB15's
 bytes are IP bytes, so for it both tools get the packets without their frames.
 """
@@ -10,7 +8,6 @@ import io
 import math
 import struct
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,7 +24,7 @@ from ids_plugin.features.schema import ExtractorOptions, Schema, extract_all, lo
 from ids_plugin.flow.address import halves
 from ids_plugin.flow.record import SECOND, SRC_TUNNEL
 from ids_plugin.incidents.kinds import BENIGN
-from ids_plugin.learn.captures import Capture, read_captures
+from ids_plugin.learn.captures import Capture
 from ids_plugin.learn.sources import features_of
 from ids_plugin.meters.source import FlowSource
 from ids_plugin.settings import Settings
@@ -50,7 +47,7 @@ FIELDS = {
     for schema, pairs in (("5g-nidd", _NIDD), ("unsw-nb15", _UNSW))
 }
 """Each column that Argus gave, and its name in `ra`."""
-RECORDS = "(same start and ends)"
+RECORDS = "records"
 
 _SETTINGS = Settings()
 _KEY = ["second", "low", "high", "ports", "nth"]
@@ -158,7 +155,7 @@ def _theirs(path: Path, schema: Schema) -> pd.DataFrame:
     interval = str(schema.cuts.slice // SECOND)
     # -X leaves out the machine's configuration, and -J asks for jitter.
     subprocess.run(["argus", "-X", "-J", "-S", interval, "-r", path, "-w", records], check=True, timeout=120)
-    command = [
+    command: list[str | Path] = [
         "ra",
         "-X",
         "-r",
@@ -180,15 +177,3 @@ def _theirs(path: Path, schema: Schema) -> pd.DataFrame:
         numbers[["smean", "dmean"]] = np.floor(numbers[["smean", "dmean"]] + 0.5)
         table = table.assign(**numbers)
     return _keyed(table, table["stime"].str.replace(".", "").to_numpy(np.int64), hosts, ports)
-
-
-def main() -> None:
-    captures = list(filter(comparable, read_captures(Path(sys.argv[1]))))
-    for name in FIELDS:
-        shares = agreement(captures, name)
-        print(f"{name}: {len(captures)} captures, records {shares.attrs}")
-        print(shares.to_string(float_format="{:.1%}".format))
-
-
-if __name__ == "__main__":
-    main()

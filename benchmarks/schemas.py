@@ -2,7 +2,7 @@
 
     python benchmarks/schemas.py
 
-Each shipped model is given its rows, but is not run and flags nothing.
+A stand-in for the model takes every column, with eight values of each category, and flags nothing.
 """
 
 import tempfile
@@ -14,22 +14,25 @@ import numpy as np
 
 from ids_plugin.capture.files import read_frames
 from ids_plugin.compiled import Array
-from ids_plugin.detect.bundle import load_detector, shipped_models
+from ids_plugin.detect.bundle import load_detector
 from ids_plugin.detect.detector import Detector, Verdicts
-from ids_plugin.features.schema import SCHEMAS
+from ids_plugin.features.encoding import one_hot
+from ids_plugin.features.schema import SCHEMAS, Schema, load_schema
 from ids_plugin.flow.address import IPV4_MAPPED
 from ids_plugin.flow.record import ACK, PACKET, PSH, SECOND, SYN, TCP
 from ids_plugin.pipeline import Pipeline
 from ids_plugin.settings import Settings
 from ids_plugin.synthetic.writer import write_pcap
 
-PACKETS = 2_000_000
+PACKETS = 1_000_000
 WORKLOADS = {"flood, 1 packet a flow": 1, "bulk, 50 packets a flow": 50}
 
 
 class Idle:
-    def __init__(self, detector: Detector) -> None:
-        self._detector = detector
+    def __init__(self, schema: Schema) -> None:
+        self._detector, self.schema = load_detector("probe"), schema.name
+        hot = [column for name, values in schema.categories.items() for column in one_hot(name, values[:8])]
+        self.columns = (*(name for name in schema.names if name not in schema.categories), *hot)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._detector, name)
@@ -67,9 +70,7 @@ def seconds(path: Path, detector: Detector) -> float:
 
 
 def main() -> None:
-    detectors = {
-        name: cast(Detector, Idle(load_detector(name))) for name in SCHEMAS if name in shipped_models()
-    }
+    detectors = {name: cast(Detector, Idle(load_schema(name))) for name in SCHEMAS}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "traffic.pcap")
         for workload, flow_length in WORKLOADS.items():

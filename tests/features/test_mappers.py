@@ -111,7 +111,14 @@ def test_nfstream_gives_the_same_rows(rows, schema):
     )
     native = rows(schema, capture)
     assert len(native) >= 11
-    assert rows(schema, capture, "nfstream") == native
+    differences = {
+        (ours["dst_port"], name)
+        for ours, theirs in zip(native, rows(schema, capture, "nfstream"), strict=True)
+        for name in ours
+        if ours[name] != theirs[name]
+    }
+    # A second query and a later fragment bypass NFStream, and so add no interval.
+    assert differences <= {("53", "sinpkt"), ("7000", "sinpkt")}
 
 
 def test_each_query_and_echo_is_a_flow_and_an_error_prolongs_its_cause(rows):

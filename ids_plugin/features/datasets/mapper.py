@@ -11,7 +11,7 @@ from ids_plugin.features.datasets.declaration import Declaration
 from ids_plugin.features.datasets.recent import Recent
 from ids_plugin.features.encoding import Categories
 from ids_plugin.features.schema import ExtractorOptions, Rows, Schema
-from ids_plugin.flow.detail import plain_flows
+from ids_plugin.flow.detail import DETAIL
 from ids_plugin.flow.record import FLOW, MAX_LATENESS, NETFLOW_V5_COLUMNS, Cuts
 from ids_plugin.flow.transactions import unnumber
 
@@ -20,6 +20,8 @@ Describe = Callable[..., None]
 Windows = Callable[[ExtractorOptions], tuple[Recent, ...]]
 
 _ROWS = 4096
+_NESTED = np.dtype([("flow", FLOW), ("detail", DETAIL)])
+"""DETAILED_FLOW's layout. A strided view would be compiled anew for the first batch of one record."""
 
 
 def places(declaration: Declaration) -> Any:
@@ -56,7 +58,7 @@ class Mapper:
         for start in range(0, len(records), _ROWS):
             batch = records[start : start + _ROWS]
             rows = Rows(*(part[: len(batch)] for part in self._out))
-            self._clock = _copy_flows(plain_flows(batch), self._clock, rows.records, rows.times)
+            self._clock = _copy_flows(batch.view(_NESTED), self._clock, rows.records, rows.times)
             self._describe(batch, rows.values, rows.times, *self._windows)
             yield rows
 
@@ -74,9 +76,9 @@ class Mapper:
 @kernel
 def _copy_flows(flows: Array, clock: int, records: Array, times: Array) -> int:
     for at in range(len(flows)):
-        records[at] = flows[at]
+        records[at] = flows[at].flow
         unnumber(records[at])
-        if not clock - MAX_LATENESS <= flows[at].first <= clock:
-            clock = flows[at].first
+        if not clock - MAX_LATENESS <= records[at].first <= clock:
+            clock = records[at].first
         times[at] = clock
     return clock

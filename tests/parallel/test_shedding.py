@@ -93,7 +93,7 @@ def test_a_flood_and_a_quiet_scan_of_its_victim_survive_shedding_and_the_kernel_
 
 
 class Link:
-    """A ring that a flood fills at twice the rate that can be judged. It is the clock too: work takes time."""
+    """A ring that a flood fills at twice the rate that can be judged, and a clock that work moves on."""
 
     offset, ROOM = 0, 100_000
     METERING, JUDGING = 8, 25  # microseconds a packet

@@ -115,10 +115,6 @@ class Judge:
     def _judge_rows(self, batches: Iterable[Rows]) -> Job:
         bench = self._bench
         for rows in batches:
-            self._restore(rows.records)
-            rows = rows._replace(values=self._encode(rows.values))
-            if bench.drift:
-                bench.drift.add(rows.values)
             if bench.behind and len(rows.times) * self._seconds_per_row > HURRIED_SECONDS:
                 kept = self._shed(rows.records, int(HURRIED_SECONDS / self._seconds_per_row) + 1)
                 rows = Rows(*(part[kept] for part in rows))
@@ -133,12 +129,16 @@ class Judge:
         return kept
 
     def _reach_verdicts(self, rows: Rows, applications: Sequence[str]) -> Job:
+        self._restore(rows.records)
+        rows = rows._replace(values=self._encode(rows.values))
         began = time.perf_counter()
         verdicts = self._bench.detector.judge(rows.values)
         self._seconds_per_row = (time.perf_counter() - began) / len(rows.times)
         yield self._tally(rows, verdicts, applications)
 
     def _tally(self, rows: Rows, verdicts: Verdicts, applications: Sequence[str]) -> Iterator[Alert]:
+        if self._bench.drift:
+            self._bench.drift.add(rows.values)
         self._heard.verdicts, self.tracker.context.applications = verdicts, applications
         yield from self.tracker.add(rows)
 

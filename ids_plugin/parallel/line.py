@@ -39,7 +39,7 @@ class Line:
     """
 
     def __init__(self, stages: int, workers: int, side_by_side: int) -> None:
-        self._stages, self._side_by_side, self._depth = stages, side_by_side, max(_DEPTH, workers)
+        self._stages, self._side_by_side, self._workers = stages, side_by_side, workers
         self._queues: list[deque[_Place]] = [deque() for _ in range(stages)]
         self._busy = [False] * stages
         self._results: list[Any] = []
@@ -62,7 +62,7 @@ class Line:
             with self._change:
                 queue.append(_Place(each))
                 self._change.notify()
-                while len(queue) >= self._depth:
+                while len(queue) >= _DEPTH:
                     self._help()
         return self._take()
 
@@ -133,7 +133,8 @@ class Line:
             return False
         if queue[0].settling:
             return not any(self._queues[stage + 1 :])
-        return stage + 1 == self._stages or len(self._queues[stage + 1]) < self._depth
+        room = max(_DEPTH, self._workers) if stage == self._side_by_side else _DEPTH
+        return stage + 1 == self._stages or len(self._queues[stage + 1]) < room
 
     def _step(self, stage: int) -> None:
         """Called with the lock, which it gives up while the job runs."""

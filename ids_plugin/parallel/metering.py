@@ -22,6 +22,7 @@ from ids_plugin.subscribers.subscriber import Subscriber
 Then = Callable[[Iterator[FlowBatch]], Job]
 """Makes the job of the last of these stages, which uses up the flows."""
 
+_MAX_PARTS = 8  # Decoding cannot feed more.
 _MAX_LEAD = 10 * SECOND
 """How far PFCP may be followed ahead of the alerts, which read the subscriber table as it then stands."""
 
@@ -29,7 +30,7 @@ _MAX_LEAD = 10 * SECOND
 class Metering:
     def __init__(self, settings: Settings, cuts: Cuts, workers: int, *, live: bool) -> None:
         self._settings, self._live = settings, live
-        self._parts = max(workers // 2, 1)
+        self._parts = min(max(workers // 2, 1), _MAX_PARTS)
         self._pool = Pool() if workers > 1 else None
         self._following = threading.Lock()
         self._settled = 0

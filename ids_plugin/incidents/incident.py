@@ -1,6 +1,7 @@
 """One incident: a tally that has been opened, and the alerts that describe it."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -60,6 +61,8 @@ class Incident:
     def __init__(self, tally: np.void, kind: Kind, detector: Detector, row: Array) -> None:
         self.tally, self.kind, self._row = tally, kind, row
         self.story = story_of(tally, kind)
+        self.folded: Counter[str] = Counter()
+        """The slices that it took in from other kinds."""
         self.reported_at = self.reported_slices = self._sequence = 0
         seed = f"{kind.name} {tally['first']} {tally['samples'][0]['flow_id']}"
         self._id = hashlib.sha256(seed.encode()).hexdigest()[:16]

@@ -108,6 +108,7 @@ class Tracker:
         tally = self._tallies.entries[slot]
         kind = self._kinds[tally["kind"]]
         if rival := self._named_otherwise(tally, kind):
+            rival.folded[kind.name] += int(tally["slices"])
             _fold(tally, rival.tally, same_far_end=kind.by_target == rival.kind.by_target)
             discard(self._tallies, slot)
             return []
@@ -120,12 +121,14 @@ class Tracker:
         return [alert]
 
     def _named_otherwise(self, tally: np.void, kind: Kind) -> Incident | None:
-        """The open incident that these flows are a smaller part of, under another name."""
+        """The open incident that these flows are a smaller part of, under another name.
+
+        Once a name has outgrown the incident's own, it was the better one, and gets an incident too.
+        """
         for rival in self._by_story.get(story_of(tally, kind), ()):
-            if (
-                rival.tally["last"] >= tally["last"] - _SAME_MOMENT
-                and rival.tally["slices"] >= tally["slices"]
-            ):
+            own = rival.tally["slices"] - rival.folded.total()
+            smaller = rival.folded[kind.name] + tally["slices"] <= own
+            if smaller and rival.tally["last"] >= tally["last"] - _SAME_MOMENT:
                 return rival
         return None
 

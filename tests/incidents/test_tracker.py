@@ -95,6 +95,11 @@ def test_a_few_flows_under_another_name_join_the_incident():
     assert alerts[-1].totals.flows == 503
 
 
+def test_a_wrong_first_name_does_not_hide_the_right_one():
+    alerts = track(merged(rows(np.arange(20) / 100, SCAN), rows(1 + np.arange(500) / 10, FLOOD)))
+    assert [alert.kind.name for alert in alerts if alert.state == "open"] == ["port_scan", "syn_flood"]
+
+
 def test_two_scanners_are_two_incidents():
     alerts = track(merged(rows(range(5), SCAN), rows(range(5), SCAN, source=ipv4("10.45.0.8"))))
     assert sorted(alert.source for alert in alerts if alert.state == "open") == ["10.45.0.7", "10.45.0.8"]

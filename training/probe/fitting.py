@@ -8,6 +8,7 @@ import numpy as np
 
 from ids_plugin.compiled import Array
 from ids_plugin.detect.profile import Member
+from ids_plugin.incidents.kinds import BENIGN
 from ids_plugin.learn.captures import Capture
 from ids_plugin.learn.fit import ModelPool
 from ids_plugin.learn.learners import Recipe
@@ -33,6 +34,14 @@ RECIPE = Recipe(
 )
 ROUNDS = 40
 _ROUGH_ROUNDS = 6
+
+
+def _weights(rows: Corpus) -> Array:
+    """A flood in a single flow gives a row or two. It must not count for less than one that gives many."""
+    _, side, sizes = np.unique(
+        2 * rows.scenes + (rows.labels == BENIGN), return_inverse=True, return_counts=True
+    )
+    return np.clip(16 / sizes[side], 1, 8)
 
 
 class Corpora:
@@ -61,7 +70,7 @@ class Corpora:
 
     def pool(self, folds: Iterable[int]) -> ModelPool:
         rows = self.training(folds)
-        return ModelPool(rows.values, rows.labels, recipe=RECIPE)
+        return ModelPool(rows.values, rows.labels, _weights(rows), RECIPE)
 
     def _of_no_origin(self, name: str, rounds: int) -> Corpus:
         return cached(

@@ -104,9 +104,12 @@ def _mail(clients: Array, server: Array, seconds: float, dice: Dice) -> Array:
 
 def _pushes(clients: Array, server: Array, seconds: float, dice: Dice) -> Array:
     """The server speaks first, on connections that are older than the probe or that it has forgotten."""
-    ends = Ends(server, clients, dice.one_of(443, 443, 80, 5228, 5223), client_ports(dice, len(clients)))
+    # Devices of one make may all use the same port.
+    ports = np.resize(client_ports(dice, dice.one_of(1, 5, len(clients) + 1)), len(clients))
+    ends = Ends(server, clients, dice.one_of(443, 443, 80, 5228, 5223), ports)
     pushes = Script(dice.uniform(0, dice.spread(1, seconds + 1), len(clients)), ends)
-    payload, flags = dice.one_of((dice.count(20, 900), PSH | ACK), (0, ACK), (0, FIN | ACK), (0, RST))
+    flags = dice.one_of(PSH | ACK, PSH | ACK, ACK, ACK, FIN | ACK, RST, RST | ACK)
+    payload = dice.count(20, 900) * bool(flags & PSH)
     return pushes.send(payload, flags).only(dice.chance(0.5)).reply(flags=ACK).packets()
 
 

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from ids_plugin.capture.files import read_frames
+from ids_plugin.capture.frames import Frames
 from ids_plugin.decode.decoder import Decoder
 from ids_plugin.errors import IdsError
 from ids_plugin.flow.record import SECOND
@@ -65,13 +66,22 @@ def gone(processes):
     return True
 
 
+def as_one_batch(path):
+    data, index = np.empty(0, np.uint8), []
+    for frames in read_frames([path]):
+        index.append(frames.index.copy())
+        index[-1]["at"] += len(data)
+        data = np.concatenate([data, frames.data])
+    return Frames(data, np.concatenate(index))
+
+
 class Link:
     """A meter, a clock that the test moves, and the number of packets reported so far."""
 
     def __init__(self, path, live):
         self.meter = NfstreamMeter(MeterOptions(PROBE_CUTS, live=live, capacity=4096))
         self.workers = workers_of(os.getpid())
-        (self.frames,) = read_frames([path])
+        self.frames = as_one_batch(path)
         self.now, self.reported = START * SECOND, 0
 
     def take(self, batches):

@@ -27,7 +27,7 @@ from training.datasets.links import mapped, simulated
 from training.datasets.scoring import by_origins_left_out, card_table
 from training.probe import card as probe_card
 from training.probe import folds
-from training.probe.__main__ import _terms
+from training.probe.card import terms_of
 
 ON_LINKS = "Captures from origins left out, in 4 folds"
 ALONE = "a 200-tree forest fitted on the dataset alone"
@@ -119,7 +119,7 @@ def _dataset_scores(detectors: list[Detector], train: Table, test: Table) -> lis
 
 def _card(name: str, sources: Sources, rows: int, scores: Mapping[str, Any]) -> dict[str, Any]:
     dataset = DATASETS[name]
-    captures = probe_card.card(_terms(sources.public), scores)["data"]
+    captures = probe_card.card(terms_of(sources.public), scores)["data"]
     return {
         "summary": f"{dataset.title}'s columns from packets, taught by the dataset and by labelled captures.",
         "data": [

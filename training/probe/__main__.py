@@ -6,23 +6,12 @@ Rows and models are kept in WORK, so a second run resumes. Empty it after changi
 """
 
 import argparse
-import csv
 import logging
-from collections import defaultdict
 from pathlib import Path
 
 from ids_plugin.learn.captures import read_captures
 from training.probe import card, folds, results
 from training.probe.validation import CrossValidation
-
-
-def _terms(manifest: Path) -> dict[str, str]:
-    licences = defaultdict(set)
-    with manifest.open(encoding="utf-8") as file:
-        for row in csv.DictReader(file):
-            if row["group"] != "exports":
-                licences[row["origin_repo"]].add(row["licence"])
-    return {origin: "; ".join(sorted(each)) for origin, each in sorted(licences.items())}
 
 
 def main() -> None:
@@ -33,7 +22,7 @@ def main() -> None:
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("training").setLevel(logging.INFO)
-    terms = _terms(options.public)
+    terms = card.terms_of(options.public)
     public = list(filter(folds.readable, read_captures(options.public)))
     validation = CrossValidation(read_captures(options.lab), folds.split(public), options.work)
     trials = [result for fold in range(folds.FOLDS) for result in validation.trials(fold)]

@@ -1,6 +1,9 @@
 """What the `probe` bundle says about itself, and what it carries for `adapt` and the drift measure."""
 
+import csv
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,10 @@ from training.probe.corpus import Corpus
 from training.probe.dice import Dice
 
 _ATTACK_ROWS = 18_000
+_CAVEAT = (
+    "No fold's captures shaped its models or profiles, but the simulated scenes were revised after two "
+    "earlier scorings, so these figures are somewhat optimistic. docs/models.md gives the first, blind one."
+)
 BLIND_SPOTS = [
     "It reads no payload, so exploits, malware and data theft inside ordinary flows pass.",
     "Scans of fewer than about 15 ports or hosts in two minutes pass, as do probes of random addresses at "
@@ -32,6 +39,16 @@ BLIND_SPOTS = [
 ]
 
 
+def terms_of(manifest: Path) -> dict[str, str]:
+    """The licences of each origin's captures."""
+    licences = defaultdict(set)
+    with manifest.open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            if row["group"] != "exports":
+                licences[row["origin_repo"]].add(row["licence"])
+    return {origin: "; ".join(sorted(each)) for origin, each in sorted(licences.items())}
+
+
 def card(terms: Mapping[str, str], scores: Mapping[str, Any]) -> dict[str, Any]:
     own = {"name": "This project's lab recordings and simulated scenes", "terms": "MIT"}
     return {
@@ -43,7 +60,7 @@ def card(terms: Mapping[str, str], scores: Mapping[str, Any]) -> dict[str, Any]:
                 for origin, text in terms.items()
             ),
         ],
-        "scores": dict(scores),
+        "scores": {"how to read them": _CAVEAT, **scores},
         "blind_spots": BLIND_SPOTS,
     }
 

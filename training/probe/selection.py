@@ -14,7 +14,7 @@ from ids_plugin.learn.fit import ModelPool
 from training.probe.corpus import Corpus
 
 FIRST_STAGE = "first stage alone"
-ALARM_COST = 1.0
+ALARM_COST = 2.0
 """Low, because most peaceful scenes were made to resemble an attack."""
 
 
@@ -24,11 +24,11 @@ class Wish(NamedTuple):
     """A scene with a false incident is as bad as so many missed attacks."""
 
 
-_STRONG = ("HGB-RF-RF", "HGB-DT-RF", "HGB-RF-DT", "HGB")
+_STRONG = ("HGB-RF-RF", "HGB-DT-RF", "HGB-RF-DT")
 WISHES = {
     "balanced": Wish(_STRONG, ALARM_COST),
     "recall": Wish(_STRONG, 0.2),
-    "quiet": Wish(_STRONG, 10),
+    "quiet": Wish(_STRONG, 15),
     "reference": Wish(("DT-DT-DT",), ALARM_COST),
     "weak-filter": Wish(("LR-RF-RF",), ALARM_COST),
     FIRST_STAGE: Wish(("HGB",), ALARM_COST),

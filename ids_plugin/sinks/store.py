@@ -32,6 +32,12 @@ CREATE INDEX shedding_order ON messages (expendable DESC, severity DESC, number)
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_ODD_ROW = """
+SELECT 1 FROM messages INDEXED BY shedding_order
+WHERE typeof(number) || typeof(time) || typeof(severity) || typeof(expendable) || typeof(text)
+    != 'integerintegerintegerintegerblob'
+UNION ALL SELECT 1 FROM sqlite_sequence WHERE typeof(seq) != 'integer'
+"""
 
 
 class Entry(NamedTuple):
@@ -74,13 +80,15 @@ class Store:
             return cls(path)
         except OSError as error:
             reason = error.strerror
+        except UnicodeDecodeError:
+            raise DamagedStoreError("its layout is not text") from None
         except sqlite3.Error as error:
             reason, code = str(error), error.sqlite_errorcode & 0xFF
             if code == sqlite3.SQLITE_BUSY:
                 raise UsageError(
                     f"the spool {path} is in use by another process; stop it or use another state directory"
                 ) from None
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
                 raise DamagedStoreError(reason) from None
         raise IdsError(f"cannot open the spool {path}: {reason}; it needs a writable folder with free space")
 
@@ -95,6 +103,9 @@ class Store:
         self._db.executescript(_PRAGMAS if version else _SCHEMA + _PRAGMAS)
         if self._db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
             raise DamagedStoreError("it fails SQLite's check")
+        # SQLite takes any column names and types. One row that cannot be sent would hold up all the others.
+        if self._db.execute(_ODD_ROW).fetchone():
+            raise DamagedStoreError("an event in it has the wrong type")
 
     def last_number(self) -> int:
         """The highest number ever added, even if its message is gone."""

@@ -128,6 +128,21 @@ def test_a_newer_format_is_refused_and_left_alone(open_spool, tmp_path):
     assert path.read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b"text BLOB", b"taxt BLOB"), (b"CREATE TABLE", b"CREATE \xffABLE"), (b"shedding", b"shidding")],
+)
+def test_a_spool_with_a_damaged_layout_is_set_aside(open_spool, tmp_path, old, new):
+    with open_spool() as spool:
+        spool.append([alert(6)])
+    path = tmp_path / "spool.sqlite"
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with open_spool() as spool:
+        spool.append([alert(7)])
+        assert waiting(spool) == [7]
+    assert path.with_suffix(".damaged").exists()
+
+
 @pytest.mark.parametrize("offset", [0, 5 * 16384])
 def test_a_damaged_spool_is_set_aside(open_spool, tmp_path, troubles, offset):
     with open_spool() as spool:

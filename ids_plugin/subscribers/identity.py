@@ -11,7 +11,7 @@ from pathlib import Path
 from ids_plugin.errors import IdsError, UsageError
 from ids_plugin.subscribers.settings import SubscriberSettings
 
-_MIN_KEY_BYTES = 32
+_MIN_KEY_BYTES, _MAX_KEY_BYTES = 32, 1 << 16
 # The parts of a User ID in the order of their flags (TS 29.244, 8.2.101), with the prefixes of TS 29.571.
 _PARTS = (
     ("supi", "imsi-"),
@@ -75,15 +75,18 @@ def load_key(settings: SubscriberSettings, state_dir: Path) -> bytes:
     try:
         if not settings.key_file and not path.exists():
             _create_key(path)
-        # A key that went through an editor or a secret store must give the same pseudonyms.
-        key = path.read_bytes().removeprefix(b"\xef\xbb\xbf").strip()
+        with path.open("rb") as file:
+            content = file.read(_MAX_KEY_BYTES + 1)
     except OSError as error:
         raise error_type(
             f"cannot use the pseudonym key {path}: {error.strerror}; check the path and its permissions"
         ) from None
-    if len(key) < _MIN_KEY_BYTES:
+    # A key that went through an editor or a secret store must give the same pseudonyms.
+    key = content.removeprefix(b"\xef\xbb\xbf").strip()
+    if len(key) < _MIN_KEY_BYTES or len(content) > _MAX_KEY_BYTES:
         raise error_type(
-            f"the pseudonym key {path} has under {_MIN_KEY_BYTES} bytes; make one with `openssl rand -hex 32`"
+            f"the pseudonym key {path} has under {_MIN_KEY_BYTES} bytes or over {_MAX_KEY_BYTES >> 10} KiB; "
+            "make one with `openssl rand -hex 32`"
         )
     return key
 

@@ -73,3 +73,9 @@ def test_bad_keys_and_supis_are_refused_without_echo(tmp_path):
     with pytest.raises(UsageError, match="not a SUPI") as raised:
         pseudonym_of(IMSI + "9", DEFAULTS, tmp_path)
     assert IMSI not in str(raised.value)
+
+
+def test_a_stored_key_gives_the_same_pseudonyms_in_every_release(tmp_path):
+    """The value is that of `openssl dgst -sha256 -hmac KEY`, cut to 16 bytes."""
+    (tmp_path / "pseudonym.key").write_text("0123456789abcdef" * 2 + "\n")
+    assert pseudonym_of(IMSI, DEFAULTS, tmp_path) == "anon-afe2d28b6d78fb319d9f7e545806a39e"

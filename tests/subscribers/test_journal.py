@@ -1,5 +1,7 @@
 import functools
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -44,6 +46,15 @@ def test_the_table_survives_in_a_private_file(path, start):
     probe.see(*nth(4).set_up())
     assert probe.sessions(*(nth(number).uplink() for number in range(1, 5))) == [0, 2, 3, 4]
     assert probe.count("sessions") == 3
+
+
+def test_the_format_1_sample_still_opens(tmp_path, start):
+    """Never rebuild this sample: it stands for the tables that probes have saved. Bob has left."""
+    shutil.copy(Path(__file__).with_name("format-1.state"), tmp_path / "subscribers.state")
+    probe, third = start(), nth(3)
+    seen = [ALICE.uplink(), ALICE.downlink(), BOB.uplink(), third.sent("2001:db8:3::9", "2001:db8::1")]
+    assert [probe.imsi(packet) for packet in seen] == [ALICE.imsi, ALICE.imsi, None, third.imsi]
+    assert (probe.who(ALICE.uplink())["dnn"], probe.count("state_damaged")) == ("internet", 0)
 
 
 def test_a_peer_that_restarted_during_downtime(path, start):

@@ -64,15 +64,19 @@ def mutated_frames():
             yield alone(frame, link, number * 50_000)
 
 
-def mutated_files(path):
+def capture_seeds():
     capture = build.timed(map(build.frame_bytes, INNER[:3]))
     blocks = build.block(3, b"\4\0\0\0data") + build.block(2, bytes(20))
     described = build.interface(options=bytes.fromhex("0900 0100 09000000 0e00 0800") + bytes(8))
-    seeds = [
+    return [
         build.pcap(capture),
         build.pcapng(capture, order=">"),
         build.pcapng(capture) + described + blocks,
     ]
+
+
+def mutated_files(path):
+    seeds = capture_seeds()
     for seed in [*seeds, gzip.compress(seeds[0], mtime=0)]:
         for _ in range(800):
             for frames in read_frames([build.write(path, mutate(seed))], Reading()):

@@ -10,7 +10,7 @@ from ids_plugin.compiled import Array
 from ids_plugin.decode.decoder import Decoder
 from ids_plugin.exports import elements, sflow
 from ids_plugin.exports.record import NO_RECORDS, RECORD, from_packets
-from ids_plugin.exports.sets import SET, Output, read_sets
+from ids_plugin.exports.sets import SET, TEMPLATE_RATES, Output, read_sets
 from ids_plugin.exports.templates import Stream, Template
 from ids_plugin.flow.record import FOREVER, SECOND
 
@@ -51,7 +51,8 @@ class Batch:
         data = np.frombuffer(bytearray().join(self._bodies), np.uint8)
         for (stream, template), numbers in self._sets.items():
             sets = np.array(numbers, np.int64).view(SET)
-            sets["sampling"][sets["sampling"] == 0] = stream.sampling or self._sampling
+            own_rate = stream.samplers.get(TEMPLATE_RATES + template.number) if template else None
+            sets["sampling"][sets["sampling"] == 0] = own_rate or stream.sampling or self._sampling
             records, frames = (
                 _read_sets(data, sets, stream, template) if template else self._read_samples(data, sets)
             )

@@ -121,11 +121,12 @@ class Collector:
     def _read_ipfix(self, message: bytes, origin: Origin, arrived: int) -> None:
         length, seconds, sequence, domain = struct.unpack_from(">2xHIII", message)
         stream, count = self._stream(Key(origin, IPFIX, domain), seconds * SECOND, arrived), None
+        stream.may_withdraw = origin.tcp or not origin.address
         try:
             count = self._read_sets(stream, message[:length], IPFIX, (seconds * SECOND, -1, 0))
         finally:
             self.streams.count_gap(stream, sequence, count)
-        if length < 16:
+        if not 16 <= length <= len(message):
             raise Malformed
 
     def _read_sflow(self, message: bytes, origin: Origin, arrived: int) -> None:
@@ -162,6 +163,8 @@ class Collector:
     def _read_templates(self, stream: Stream, body: bytes, version: int, options: bool) -> None:
         try:
             for number, definition in definitions(body, version, options):
+                if not (definition.fields or stream.may_withdraw):
+                    continue
                 if number < FIRST_DATA_SET and (version, number) in _TEMPLATE_SETS:
                     self.streams.withdraw_all(stream, (options,))
                 for held in self.streams.define(stream, number, definition, stream.seen):
@@ -172,7 +175,8 @@ class Collector:
     def _read_data(
         self, stream: Stream, template: Template, body: bytes, header: tuple[int, int, int]
     ) -> int:
-        count = template.count(body, 0, len(body))
+        count, overruns = template.count(body, 0, len(body))
+        self._counts["malformed"] += overruns
         if template.definition.options:
             self._counts["options"] += count
             if template.has & _OPTIONS_OF_USE:

@@ -17,14 +17,16 @@ Field = tuple[int, int, int]
 (
     SRC4, DST4, SRC6, _SRC6_LOW, DST6, _DST6_LOW, SRC_PORT, DST_PORT, PROTOCOL, FLAGS, REPLY_FLAGS,
     PACKETS, BYTES, REPLY_PACKETS, REPLY_BYTES, ICMP_BOTH, ICMP_TYPE, ICMP_CODE, INITIATOR,
-    START, END, DURATION, BOOT, SAMPLER, INTERVAL, SPACE, SIZE, POPULATION, PROBABILITY,
+    START, END, DURATION, BOOT, SAMPLER, INTERFACE, TEMPLATE, INTERVAL, SPACE, SIZE, POPULATION, PROBABILITY,
     TEID, REPLY_TEID, QFI, IMSI, FRAME_AT, _FRAME_END, FRAME_LENGTH, PLACES,
-) = range(37)  # fmt: skip
+) = range(39)  # fmt: skip
 
 # How a field's bytes become a value.
-SKIP, NUMBER, ADDRESS6, DIGITS, SECTION = range(5)
+SKIP, NUMBER, MERGE, ADDRESS6, DIGITS, SECTION = range(6)
 # What a time is counted in, and from.
 SECONDS, MILLISECONDS, MICROSECONDS, NTP, UPTIME, BEFORE_EXPORT = range(1, 7)
+# Bytes that are counted without their IP and transport headers.
+PAYLOAD = 7
 
 STEP = np.dtype([("length", "i4"), ("how", "i2"), ("place", "i2")])
 
@@ -35,6 +37,10 @@ _TIMES: dict[int, dict[_Element, int]] = {
     END: {157: NTP, 155: NTP, 153: MILLISECONDS, 159: BEFORE_EXPORT, 21: UPTIME, 151: SECONDS, **_OBSERVED},
     DURATION: {162: MICROSECONDS, 161: MILLISECONDS},
 }
+_UNITS: dict[int, dict[_Element, int]] = {**_TIMES, BYTES: {231: PAYLOAD}, REPLY_BYTES: {232: PAYLOAD}}
+# TCP's ports and UDP's, and ICMP's type and code in each IP version. A record fills in one of a pair.
+_TWINS: dict[_Element, int] = {182: 180, 183: 181, 32: 139, 176: 178, 177: 179}
+_V9_SCOPES = {2: 10, 5: 145}  # an interface and a template, as elements
 # For each place, the elements that can fill it. The first that a template has is used.
 _ELEMENTS: dict[int, Sequence[_Element]] = {
     SRC4: [8],
@@ -57,6 +63,8 @@ _ELEMENTS: dict[int, Sequence[_Element]] = {
     **{place: list(units) for place, units in _TIMES.items()},
     BOOT: [160],
     SAMPLER: [302, 48],
+    INTERFACE: [10],
+    TEMPLATE: [145],
     INTERVAL: [305, 50, 34],
     SPACE: [306],
     SIZE: [309],
@@ -77,26 +85,31 @@ LAYOUT = np.dtype([("has", "u1", PLACES), ("units", "u1", PLACES), ("raw_ip", "u
 
 
 def plan(fields: Sequence[Field], scopes: int = 0) -> tuple[Array, Array]:
-    """The steps that read a record, and its layout. The first `scopes` fields are passed over.
+    """The steps that read a record, and its layout. The first `scopes` fields are NetFlow v9's scopes.
 
     Of a repeated element the first is read. One whose length its type forbids is not.
     """
     found: dict[_Element, int] = {}
     for at, (enterprise, element, length) in enumerate(fields):
-        if length and at >= scopes:
-            found.setdefault((enterprise, element) if enterprise else element, at)
+        known_as = _V9_SCOPES.get(element, 0) if at < scopes else element
+        if length:
+            found.setdefault((enterprise, known_as) if enterprise else known_as, at)
     layout, used = np.zeros(1, LAYOUT), {}
     for place, candidates in _ELEMENTS.items():
         for each in candidates:
             if each in found and _fits(place, fields[found[each]][2]):
                 used[found[each]] = place
-                layout["has"][0, place], layout["units"][0, place] = 1, _TIMES.get(place, {}).get(each, 0)
+                layout["has"][0, place], layout["units"][0, place] = 1, _UNITS.get(place, {}).get(each, 0)
                 layout["raw_ip"] |= each == _IP_SECTION
+                if (twin := _TWINS.get(each, -1)) in found and _fits(place, fields[found[twin]][2]):
+                    used[found[twin]] = place
                 break
     steps: list[tuple[int, int, int]] = []
     for at, (_, _, length) in enumerate(fields):
         if at in used:
-            steps.append((-1 if length == VARIABLE else length, _READ_AS.get(used[at], NUMBER), used[at]))
+            filled = any(how == NUMBER and place == used[at] for _, how, place in steps)
+            how = MERGE if filled else _READ_AS.get(used[at], NUMBER)
+            steps.append((-1 if length == VARIABLE else length, how, used[at]))
         elif length != VARIABLE and steps and steps[-1][1] == SKIP and steps[-1][0] >= 0:
             steps[-1] = steps[-1][0] + length, SKIP, 0
         else:

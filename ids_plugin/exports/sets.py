@@ -8,7 +8,7 @@ from ids_plugin.capture.frames import ETHERNET, RAW
 from ids_plugin.compiled import Array, Record, inline, kernel
 from ids_plugin.exports import elements as e
 from ids_plugin.exports import record as r
-from ids_plugin.flow.address import IPV4_MAPPED
+from ids_plugin.flow.address import IPV4_MAPPED, is_ipv4
 from ids_plugin.flow.record import (
     DST_TUNNEL,
     HAS_ICMP,
@@ -30,6 +30,9 @@ _MILLISECOND = SECOND // 1000
 _NTP_TO_UNIX = 2_208_988_800
 _REVERSE_INITIATOR = 2
 
+TEMPLATE_RATES, INTERFACE_RATES = -1 << 33, -1 << 34
+"""Added to the number of a template or an interface, these keep it apart from the samplers' ids."""
+
 
 class Output(NamedTuple):
     records: Array
@@ -50,8 +53,8 @@ def _read_record(data: Array, at: int, end: int, steps: Array, values: Array) ->
         if at + length > end:
             return -1
         place = np.uint64(step.place)
-        if step.how == e.NUMBER:
-            values[place] = _number(data, at, length)
+        if step.how in (e.NUMBER, e.MERGE):
+            values[place] = _number(data, at, length) | (values[place] if step.how == e.MERGE else 0)
         elif step.how == e.ADDRESS6:
             values[place], values[step.place + 1] = be64(data, at), be64(data, at + 8)
         elif step.how == e.DIGITS:
@@ -84,15 +87,18 @@ def _imsi(data: Array, at: int, end: int) -> int:
 
 
 @kernel
-def read_values(data: Array, at: int, end: int, steps: Array, shortest: int, rows: Array) -> int:
-    """Count a set's records, and keep the values of as many as `rows` holds. It has at least one."""
+def read_values(data: Array, at: int, end: int, steps: Array, shortest: int, rows: Array) -> tuple[int, bool]:
+    """Count a set's records, and keep the values of as many as `rows` holds. It has at least one.
+
+    Also returns whether a field runs past the end of the set.
+    """
     count = 0
     while at + shortest <= end:
         at = _read_record(data, at, end, steps, rows[min(count, len(rows) - 1)])
         if at < 0:
             break
         count += 1
-    return count
+    return count, at < 0
 
 
 @kernel
@@ -150,11 +156,22 @@ def _at_most(value: int, most: int) -> int:
 
 
 @inline
+def _headers(record: Record) -> int:
+    """The fewest bytes that a packet has before its payload."""
+    transport = 20 if record.protocol == TCP else 8 if record.protocol in (UDP, ICMP, ICMPV6) else 0
+    return transport + (20 if is_ipv4(record.src_hi, record.src_lo) else 40)
+
+
+@inline
 def _count(record: Record, values: Array, layout: Record) -> None:
     record.src_packets = _at_most(values[e.PACKETS], r.MAX_COUNT)
     record.dst_packets = _at_most(values[e.REPLY_PACKETS], r.MAX_COUNT)
     record.src_bytes = _at_most(values[e.BYTES], r.MAX_SIZE)
     record.dst_bytes = _at_most(values[e.REPLY_BYTES], r.MAX_SIZE)
+    if layout.units[e.BYTES] == e.PAYLOAD:
+        record.src_bytes = min(record.src_bytes + record.src_packets * _headers(record), r.MAX_SIZE)
+    if layout.units[e.REPLY_BYTES] == e.PAYLOAD:
+        record.dst_bytes = min(record.dst_bytes + record.dst_packets * _headers(record), r.MAX_SIZE)
     record.two_way = layout.has[e.REPLY_PACKETS] | layout.has[e.REPLY_BYTES]
     record.lacks |= r.NO_PACKETS * (not layout.has[e.PACKETS]) | r.NO_BYTES * (not layout.has[e.BYTES])
     if record.protocol == TCP:
@@ -194,27 +211,34 @@ def _date(record: Record, values: Array, layout: Record, each: Record) -> None:
 
 @inline
 def _rate(values: Array, layout: Record, samplers: Array) -> int:
-    """What the record or its sampler says, or 0."""
-    rate = stated_rate(values)
-    if rate:
-        return rate
-    low, high = 0, samplers.shape[1] if layout.has[e.SAMPLER] else 0
+    """What the record, its sampler or its interface says, or 0."""
+    rate = stated_rate(values, layout.has[e.SPACE] != 0)
+    if not rate and layout.has[e.SAMPLER]:
+        rate = _rate_of(values[e.SAMPLER], samplers)
+    if not rate and layout.has[e.INTERFACE]:
+        rate = _rate_of(INTERFACE_RATES + (values[e.INTERFACE] & 0xFFFFFFFF), samplers)
+    return rate
+
+
+@inline
+def _rate_of(sampler: int, samplers: Array) -> int:
+    low, high = 0, samplers.shape[1]
     while low < high:
         middle = (low + high) // 2
-        if samplers[0, middle] == values[e.SAMPLER]:
+        if samplers[0, middle] == sampler:
             return int(samplers[1, middle])
-        low, high = (middle + 1, high) if samplers[0, middle] < values[e.SAMPLER] else (low, middle)
+        low, high = (middle + 1, high) if samplers[0, middle] < sampler else (low, middle)
     return 0
 
 
 @inline
-def stated_rate(values: Array) -> int:
+def stated_rate(values: Array, spaced: bool) -> int:
     """One packet in how many was counted, or 0. Python calls this too."""
     taken, whole = 1, values[e.INTERVAL] & 0xFFFFFFFF
-    if values[e.SPACE] > 0:  # So many packets are taken, and then so many passed over.
-        taken, whole = max(whole, 1), max(whole, 1) + (values[e.SPACE] & 0xFFFFFFFF)
-    elif values[e.POPULATION] > 0:
+    if values[e.POPULATION] > 0 and not values[e.SPACE]:
         taken, whole = max(values[e.SIZE] & 0xFFFFFFFF, 1), values[e.POPULATION] & 0xFFFFFFFF
+    elif spaced and whole | values[e.SPACE]:  # So many packets are taken, and then so many passed over.
+        taken, whole = max(whole, 1), max(whole, 1) + (values[e.SPACE] & 0xFFFFFFFF)
     return int(min((whole + taken // 2) // taken, r.MAX_SAMPLING))
 
 

@@ -71,7 +71,7 @@ class Streams:
         if len(stream.templates) >= MAX_TEMPLATES or self._fields >= MAX_FIELDS_IN_ALL:
             self._counts["templates_refused"] += 1
             return []
-        stream.templates[number], self.changed = Template(definition, now), True
+        stream.templates[number], self.changed = Template(definition, now, number), True
         self._fields += len(definition.fields) + _TEMPLATE_OVERHEAD
         return self._let_go((stream, number))
 

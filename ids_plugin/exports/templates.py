@@ -10,7 +10,7 @@ import numpy as np
 from ids_plugin.compiled import Array
 from ids_plugin.exports import elements as e
 from ids_plugin.exports.record import MAX_SAMPLING
-from ids_plugin.exports.sets import read_values, stated_rate
+from ids_plugin.exports.sets import INTERFACE_RATES, TEMPLATE_RATES, read_values, stated_rate
 
 MAX_FIELDS = 512
 MAX_SAMPLERS = 1024
@@ -25,7 +25,7 @@ class Malformed(Exception):
 
 
 class Origin(NamedTuple):
-    """Who sent a message. Over TCP, the port names the connection."""
+    """Who sent a message. Over TCP, the port names the connection. A file has no address."""
 
     address: str
     port: int = 0
@@ -41,8 +41,8 @@ class Definition(NamedTuple):
 
 
 class Template:
-    def __init__(self, definition: Definition, seen: int = 0) -> None:
-        self.definition, self.seen = definition, seen
+    def __init__(self, definition: Definition, seen: int = 0, number: int = 0) -> None:
+        self.definition, self.seen, self.number = definition, seen, number
         self.steps, self.layout = e.plan(definition.fields, definition.foreign_scopes)
         self.shortest = int(self.layout["shortest"][0])
         self.has = frozenset(np.flatnonzero(self.layout["has"][0]).tolist())
@@ -52,13 +52,14 @@ class Template:
         )
         self.needs_boot = e.UPTIME in self.layout["units"][0] and e.BOOT not in self.has
 
-    def count(self, message: bytes, at: int, end: int) -> int:
+    def count(self, message: bytes, at: int, end: int) -> tuple[int, bool]:
+        """The whole records, and whether a field runs past the end."""
         if self._fixed:
-            return (end - at) // self.shortest
+            return (end - at) // self.shortest, False
         return read_values(np.frombuffer(message, np.uint8), at, end, self.steps, self.shortest, _ONE_ROW)
 
     def values(self, message: bytes, at: int, end: int, most: int) -> Array:
-        rows = np.zeros((min(self.count(message, at, end), most) + 1, e.PLACES), np.int64)
+        rows = np.zeros((min(self.count(message, at, end)[0], most) + 1, e.PLACES), np.int64)
         read_values(np.frombuffer(message, np.uint8), at, end, self.steps, self.shortest, rows)
         return rows[:-1]
 
@@ -67,6 +68,7 @@ class Template:
 class Stream:
     templates: dict[int, Template] = field(default_factory=dict)
     samplers: dict[int, int] = field(default_factory=dict)
+    """Rates by sampler, and by template or interface as `rates_in` numbers them."""
     sampling: int = 0
     """The rate for records that name no known sampler."""
     boot: int = 0
@@ -79,17 +81,28 @@ class Stream:
     """The number that the next message should bear."""
     last_count: int = 0
     missing: int = 0
+    may_withdraw: bool = False
+    """Over UDP a withdrawal must be ignored (RFC 7011, 8.4), and NetFlow v9 has none."""
 
 
 def rates_in(template: Template, rows: Array) -> Iterator[tuple[int | None, int]]:
     """The samplers and rates that options records announce. None stands for the whole domain."""
     for values in rows:
-        rate = stated_rate(values)
+        rate = stated_rate(values, e.SPACE in template.has)
         if bits := int(values[e.PROBABILITY]):
             share = float(np.uint32(bits).view(np.float32) if bits >> 32 == 0 else np.int64(bits).view(float))
             rate = round(1 / share) if 1 / MAX_SAMPLING <= share <= 1 else rate
         if rate:
-            yield int(values[e.SAMPLER]) if e.SAMPLER in template.has else None, rate
+            yield _scope(template, values), rate
+
+
+def _scope(template: Template, values: Array) -> int | None:
+    if e.SAMPLER in template.has:
+        return int(values[e.SAMPLER])
+    for place, base in ((e.INTERFACE, INTERFACE_RATES), (e.TEMPLATE, TEMPLATE_RATES)):
+        if place in template.has:
+            return base + (int(values[place]) & 0xFFFFFFFF)
+    return None
 
 
 def definitions(body: bytes, version: int, options: bool) -> Iterator[tuple[int, Definition]]:

@@ -68,10 +68,11 @@ def test_data_waits_for_its_template_and_keeps_its_own_time():
 
 
 @pytest.mark.parametrize("number", [256, 2])
-def test_a_withdrawn_template_decodes_no_more(number):
+@pytest.mark.parametrize(("origin", "held"), [(ROUTER._replace(tcp=True), 1), (Origin(""), 1), (ROUTER, 0)])
+def test_a_withdrawal_holds_except_over_udp(number, origin, held):
     collect = Harness()
-    assert len(collect(ipfix(template(PLAIN), ONE, template([], number), ONE))) == 1
-    assert collect.streams.gauges()["sets_held"] == 1
+    assert len(collect(ipfix(template(PLAIN), ONE, template([], number), ONE), origin=origin)) == 2 - held
+    assert collect.streams.gauges()["sets_held"] == held
 
 
 def test_templates_expire_over_udp_and_end_with_a_tcp_connection():
@@ -194,6 +195,40 @@ def test_every_way_to_state_a_rate(fields, values):
     assert one_record(collect, PLAIN, plain())["sampling"] == 100
 
 
+def test_runs_of_packets_with_no_space_between_them_are_all_the_packets():
+    assert one_record(Harness(sampling=7), [*PLAIN, (305, 4), (306, 4)], plain(100, 0))["sampling"] == 1
+
+
+@pytest.mark.parametrize(("message", "version", "scope"), [(v9, 9, 2), (ipfix, 10, 10)])
+def test_each_interface_has_its_rate(message, version, scope):
+    told, fields = [(scope, 4), (34, 4)], [*PLAIN, (10, 2)]
+    rates = options(told, version=version), data(told, [1, 100], [2, 1000], number=300)
+    records = Harness()(message(*rates, template(fields, version=version), data(fields, plain(1), plain(2))))
+    assert records["sampling"].tolist() == [100, 1000]
+
+
+@pytest.mark.parametrize(("message", "version", "scope"), [(v9, 9, 5), (ipfix, 10, 145)])
+def test_each_template_has_its_rate(message, version, scope):
+    told = [(scope, 2), (34, 4)]
+    rates = options(told, version=version), data(told, [256, 100], [257, 1000], number=300)
+    flows = [template(PLAIN, number, version) + data(PLAIN, plain(), number=number) for number in (256, 257)]
+    assert Harness()(message(*flows, *rates))["sampling"].tolist() == [100, 1000]
+
+
+def test_a_template_with_elements_for_each_protocol():
+    fields = [(27, 16), (28, 16), (4, 1), (180, 2), (181, 2), (182, 2), (183, 2), (32, 2), (139, 2)]
+    rows = [[17, 5, 53, 0, 0, 0, 0], [6, 0, 0, 6, 80, 0, 0], [58, 0, 0, 0, 0, 0, 128 << 8]]
+    records = Harness()(ipfix(template(fields), data(fields, *([UE6, SERVER6, *row] for row in rows))))
+    assert records[["src_port", "dst_port", "icmp_type"]].tolist() == [(5, 53, 0), (6, 80, 0), (0, 0, 128)]
+
+
+def test_initiator_and_responder_octets_are_payload_and_get_their_headers_back():
+    fields = [*PLAIN[:6], (298, 4), (231, 4), (299, 4), (232, 4)]
+    rows = [plain(3, 500, protocol=protocol, packets=2, size=100) for protocol in (6, 17)]
+    records = Harness()(ipfix(template(fields), data(fields, *rows)))
+    assert records[["src_bytes", "dst_bytes"]].tolist() == [(180, 620), (156, 584)]
+
+
 def test_the_configured_rate_yields_to_the_exporters():
     records = Harness(sampling=7)(v5((0, 0)), v5((0, 0), sampling=0x4000 | 64, sequence=1))
     assert records["sampling"].tolist() == [7, 64]
@@ -225,12 +260,19 @@ def test_gaps_are_loss_but_reordering_wrapping_and_restarts_are_not(make, counte
         (template([], 300) + a_set(300, bytes(8)), 0),
         (template([(8, 0), (12, 0)], 300) + a_set(300, bytes(8)), 0),
         (a_set(2, struct.pack(">HH", 300, 50)), 1),
+        (template([*PLAIN, (82, VARIABLE)], 300) + a_set(300, bytes(22) + b"\x09short"), 1),
     ],
 )
 def test_the_good_records_before_an_oddity_are_kept(tail, malformed):
     collect = Harness()
     assert len(collect(ipfix(template(PLAIN), ONE, tail))) == 1
     assert collect.counts["malformed"] == malformed
+
+
+def test_a_message_that_is_cut_between_two_sets_is_counted():
+    collect = Harness()
+    assert len(collect(ipfix(template(PLAIN), ONE, ONE)[: -len(ONE)])) == 1
+    assert collect.counts["malformed"] == 1
 
 
 def test_what_is_no_flow_is_counted_by_reason():

@@ -20,7 +20,7 @@ _SECTION, _INTERFACE, _OBSOLETE_PACKET, _SIMPLE_PACKET, _ENHANCED_PACKET = 0x0A0
 _PACKET_BLOCKS = (_ENHANCED_PACKET, _OBSOLETE_PACKET, _SIMPLE_PACKET)
 _BYTE_ORDERS = {b"\x1a\x2b\x3c\x4d": ">", b"\x4d\x3c\x2b\x1a": "<"}
 _EMPTY_BLOCK = 12
-_RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
+_END_OF_OPTIONS, _RESOLUTION_OPTION, _OFFSET_OPTION = 0, 9, 14
 _LAST_SECOND = 253_402_000_000  # late in the year 9999, past which no date can be printed
 
 _DESCRIPTION = np.dtype([("link", "u4"), ("snap", "u4"), ("ticks_per_second", "u8"), ("offset", "f8")])
@@ -39,6 +39,8 @@ def read(window: Window) -> Iterator[Frames]:
         if not _EMPTY_BLOCK <= length <= (MAX_PACKET_BLOCK if kind in _PACKET_BLOCKS else MAX_BLOCK):
             raise Damaged(f"a block claims {length:,} bytes")
         window.require(length)
+        if kind == _SECTION and (major := struct.unpack_from(order + "12xH", window.peek(14))[0]) != 1:
+            raise Damaged(f"a section is pcapng version {major}, and only 1 is known")
         if kind == _INTERFACE:
             if described == MAX_INTERFACES:
                 raise Damaged(f"a section has more than {MAX_INTERFACES:,} interfaces")
@@ -64,6 +66,8 @@ def _describe(body: bytes, order: str) -> tuple[int, int, int, int]:
         link, snap = struct.unpack_from(order + "H2xI", body)
         while at + 4 <= len(body):
             option, length = struct.unpack_from(order + "HH", body, at)
+            if option == _END_OF_OPTIONS:
+                break
             if option == _RESOLUTION_OPTION:
                 (exponent,) = struct.unpack_from("B", body, at + 4)
                 ticks_per_second = 2 ** (exponent - 128) if exponent >= 128 else 10**exponent

@@ -192,6 +192,20 @@ def test_an_absurd_record_is_an_error_after_what_came_before(read, form, field, 
     assert f"capture: damaged at offset {offset} " in result.errors[0]
 
 
+@pytest.mark.parametrize(("version", "copies"), [((1, 2), 2), ((2, 0), 1)])
+def test_a_section_of_another_major_version_is_not_guessed_at(read, version, copies):
+    second = bytearray(pcapng(CAPTURE))
+    struct.pack_into("<HH", second, 12, *version)
+    result = read(pcapng(CAPTURE) + second)
+    assert result.received == copies * len(CAPTURE)
+    assert ["pcapng version 2" in error for error in result.errors] == [True] * (2 - copies)
+
+
+def test_nothing_after_the_end_of_options_is_an_option(read, plain):
+    described = build.section() + build.interface(options=bytes(4) + struct.pack("<HHB3x", 9, 1, 3))
+    assert read(described + pcapng(CAPTURE)[len(pcapng([])) :]).flows == plain.flows
+
+
 def test_bad_files_do_not_stop_the_others(tmp_path, plain):
     causes = {
         write(tmp_path / "empty", b""): "is empty",

@@ -37,7 +37,7 @@ _REMOVE_PDR, _REMOVE_FAR, _REMOVE_ENDPOINT = 15, 16, 130
 _ACCESS, _CP_FUNCTION, _FORWARD = 0, 3, 2
 
 _SKIP, _LEAF, _RULE, _NESTED = range(4)
-_SHAPES = np.zeros(258, np.uint8)
+_SHAPES = np.zeros(271, np.uint8)
 _SHAPES[[_CAUSE, _SOURCE_INTERFACE, _F_TEID, _NETWORK_INSTANCE, _DESTINATION_INTERFACE]] = _LEAF
 _SHAPES[[_APPLY_ACTION, _PDR_ID, _F_SEID, _OUTER_HEADER, _UE_ADDRESS, _RECOVERY, _FAR_ID]] = _LEAF
 _SHAPES[[_ENDPOINT_ID, _USER_ID, _DNN, _REPORT_FLAGS, _RETENTION, _SETUP_FLAGS, _S_NSSAI]] = _LEAF
@@ -45,6 +45,7 @@ _SHAPES[[1, 8, 9, _REMOVE_PDR, 256]] = _RULE  # Create, Created, Update, Remove 
 _SHAPES[[3, 10, _REMOVE_FAR]] = _RULE  # Create, Update and Remove FAR
 _SHAPES[[127, 128, 129, _REMOVE_ENDPOINT]] = _RULE  # the same for traffic endpoints
 _SHAPES[[2, 4, 11]] = _NESTED  # PDI, Forwarding Parameters and their update
+_SHAPES[[255, 270]] = _NESTED  # the second tunnel of redundant transmission, in a PDI and in a FAR
 
 
 @inline

@@ -57,6 +57,15 @@ def test_a_tunnel_in_a_traffic_endpoint(probe):
     assert probe.imsi(packet) is None
 
 
+def test_the_second_tunnels_of_redundant_transmission(probe):
+    second = replace(ALICE, teid=0x777, downlink_teid=0x778)
+    detecting = m.raw_element(255, bytes(m.f_teid(second.teid, m.UPF_N3)))
+    forwarding = m.raw_element(270, bytes(m.outer_header(second.downlink_teid, m.GNB)))
+    probe.see(*ALICE.set_up(m.pdr(3, m.ACCESS, detecting), m.far(3, m.ACCESS, forwarding)))
+    stray = ALICE.sent("8.8.8.8")
+    assert probe.sessions(second.uplink(stray), second.downlink(stray), ALICE.uplink()) == [1, 1, 1]
+
+
 def test_the_core_side_network_instance_stands_in_for_the_dnn(probe):
     instances = [(3, m.CORE, "internet"), (4, m.ACCESS, "n3")]
     rules = [m.pdr(rule, side, pfcp.IE_NetworkInstance(instance=name)) for rule, side, name in instances]

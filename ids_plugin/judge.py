@@ -82,7 +82,9 @@ class Judge:
         self.start_incidents()
 
     def start_windows(self) -> None:
-        self.extractor = self._bench.schema.extractor(ExtractorOptions(self._windows, not self._bench.live))
+        bench = self._bench
+        empty = bench.pool.empty if bench.pool else None
+        self.extractor = bench.schema.extractor(ExtractorOptions(self._windows, not bench.live, empty))
 
     def start_incidents(self) -> None:
         bench = self._bench
@@ -129,6 +131,8 @@ class Judge:
         return kept
 
     def _reach_verdicts(self, rows: Rows, applications: Sequence[str]) -> Job:
+        if self._bench.pool:
+            self._bench.schema.complete(rows)
         self._restore(rows.records)
         rows = rows._replace(values=self._encode(rows.values))
         began = time.perf_counter()

@@ -1,5 +1,7 @@
 """Frames to PACKET records that describe the innermost IP packet."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ids_plugin.capture.frames import BATCH, FRAME, Frames
@@ -38,15 +40,18 @@ class Decoder:
         self._packets = np.zeros(BATCH + CAPACITY, PACKET)
         self._depth = MAX_TUNNELS if tunnels else 0
 
-    def decode(self, frames: Frames) -> Array:
-        return self._run(frames.data, frames.index, 0)
+    def decode(self, frames: Frames, empty: Callable[..., Array] | None = None) -> Array:
+        """Given something like `np.empty`, it writes to an array from that, which the caller can keep."""
+        return self._run(
+            frames.data, frames.index, 0, empty(self._packets.shape, PACKET) if empty else self._packets
+        )
 
     def expire(self, now: int) -> Array:
         """The fragments whose first has not come by now."""
-        return self._run(NO_DATA, np.empty(0, FRAME), now)
+        return self._run(NO_DATA, np.empty(0, FRAME), now, self._packets)
 
-    def _run(self, data: Array, index: Array, now: int) -> Array:
-        return self._packets[: _decode(data, index, now, self._depth, self._fragments, self._packets)]
+    def _run(self, data: Array, index: Array, now: int, packets: Array) -> Array:
+        return packets[: _decode(data, index, now, self._depth, self._fragments, packets)]
 
     @property
     def received(self) -> int:

@@ -4,7 +4,7 @@ A verdict is coded in one integer. While a batch is being judged, a negative cod
 """
 
 import functools
-import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numba
@@ -48,12 +48,16 @@ class Cascade:
     """A program with its cache. The first stage is G, and the last is the kind step, which attacks reach."""
 
     def __init__(self, program: Program, columns: int) -> None:
-        state = (program, empty_cache(columns), workspace(program))
+        self._program, self._columns = program, columns
+        # The kernel writes to its cache, so threads at work each have their own.
+        self._idle = [self._runner()]
+
+    def _runner(self) -> Callable[..., None]:
+        state = (self._program, empty_cache(self._columns), workspace(self._program))
         example = (*state, np.empty(0, np.float32), _outputs(0))
         # Left to itself, Numba works out the types on every call, which takes ten times as long as the call.
         compiled = cast(Any, _judge_rows).compile(tuple(map(numba.typeof, example)))
-        self._run = functools.partial(compiled, *state)
-        self._lock = threading.Lock()  # the kernel releases the GIL, and writes to the cache
+        return functools.partial(compiled, *state)
 
     def judge(self, rows: Array) -> Verdicts:
         """`rows` must come from `as_rows`: nothing checks their type again."""
@@ -61,8 +65,12 @@ class Cascade:
             halves = map(self.judge, np.array_split(rows, 2))
             return Verdicts(*map(np.concatenate, zip(*halves, strict=True)))
         out = _outputs(len(rows))
-        with self._lock:
-            self._run(rows.ravel(), out)
+        try:
+            run = self._idle.pop()
+        except IndexError:
+            run = self._runner()
+        run(rows.ravel(), out)
+        self._idle.append(run)
         return Verdicts(*out[:3])
 
 

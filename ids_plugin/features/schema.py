@@ -44,6 +44,11 @@ class ExtractorOptions(NamedTuple):
     capacity: int = 1 << 18
     """How many windows to keep."""
     repeatable: bool = True
+    empty: Callable[..., Array] | None = None
+    """Like `np.empty`, for a caller with several threads, who must then pass the rows to `Schema.complete`.
+
+    An extractor may put each step's rows in arrays from it, which the caller can keep.
+    """
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,8 @@ class Schema:
     extractor: Callable[[ExtractorOptions], Extractor]
     categories: Categories = field(default_factory=dict)
     """For each column that is a category, the values that a row's number is an index into."""
+    complete: Callable[[Rows], None] = field(default=lambda _: None)
+    """The part of an extractor's work that needs no state, and so can be done on any thread."""
 
     @functools.cached_property
     def names(self) -> tuple[str, ...]:

@@ -49,7 +49,9 @@ class Metering:
         return old
 
     def add(self, frames: Frames, then: Then) -> Job:
-        packets = self.source.decoder.decode(frames)
+        packets = self.source.decoder.decode(
+            frames, self._pool.empty if self._pool and self._parts == 1 else None
+        )
         if self._pool and abs(frames.times[-1] - self._settled) > _MAX_LEAD and _has_pfcp(packets):
             self._settled = frames.times[0]
             yield SETTLE

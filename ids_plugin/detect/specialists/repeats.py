@@ -12,21 +12,21 @@ from ids_plugin.detect.detector import Verdicts
 _BATCH = 8192  # no more rows than the cache lets wait
 
 
-class Remembering:
+class Remembering(threading.local):
+    """Each thread has a cache of its own, so that several can judge at once."""
+
     def __init__(self, judge: Callable[[Array], Verdicts], columns: int) -> None:
         self._judge, self._cache = judge, empty_cache(columns)
-        self._lock = threading.Lock()
 
     def __call__(self, rows: Array) -> Verdicts:
         """`rows` come from `as_rows`."""
         codes = np.empty(len(rows), np.int32)
-        with self._lock:
-            try:
-                for start in range(0, len(rows), _BATCH):
-                    self._fill(rows[start : start + _BATCH], codes[start : start + _BATCH])
-            except BaseException:
-                self._cache.slots[:] = 0  # some wait for a verdict that will never come
-                raise
+        try:
+            for start in range(0, len(rows), _BATCH):
+                self._fill(rows[start : start + _BATCH], codes[start : start + _BATCH])
+        except BaseException:
+            self._cache.slots[:] = 0  # some wait for a verdict that will never come
+            raise
         return Verdicts(codes & 1 > 0, codes & 2 > 0, (codes >> 2).astype(np.uint8))
 
     def _fill(self, rows: Array, codes: Array) -> None:

@@ -5,7 +5,7 @@ before any of it is described, so the first flows of a burst are judged knowing 
 that share a window share its values.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -75,9 +75,7 @@ class ProbeExtractor:
             scratch=np.zeros(2 * windows.MEASURES, np.float32),
         )
         self._tables.state["rows"] = 1  # An unused window's row is 0.
-        size = 2 * _GROUP
-        self._out = Rows(np.zeros(size, FLOW), np.zeros((size, _WIDTH), np.float32), np.zeros(size, np.int64))
-        self._bits = self._out.values.reshape(-1).view(np.uint32)
+        self._empty, self._out = options.empty, _new_rows(options.empty or np.zeros)
 
     def add(self, records: Array) -> Iterator[Rows]:
         return self._extract(records, complete_to=0)
@@ -87,9 +85,15 @@ class ProbeExtractor:
 
     def _extract(self, records: Array, complete_to: int) -> Iterator[Rows]:
         while True:
-            used, count = _extract(self._tables, records, complete_to, self._out, self._bits)
+            out = self._out
+            used, count = _extract(self._tables, records, complete_to, out)
             if count:
-                yield Rows(self._out.records[:count], self._out.values[:count], self._out.times[:count])
+                rows = Rows(out.records[:count], out.values[:count], out.times[:count])
+                if self._empty:
+                    self._out = _new_rows(self._empty)
+                else:
+                    _complete(rows)
+                yield rows
             if used == len(records):
                 return
             records = records[used:]
@@ -104,13 +108,21 @@ class ProbeExtractor:
         }
 
 
-SCHEMA = Schema(
-    "probe", COLUMNS, NETFLOW_V5_COLUMNS, Cuts(slice=SECOND, idle=120 * SECOND), TICK, ProbeExtractor
-)
+def _new_rows(empty: Callable[..., Array]) -> Rows:
+    size = 2 * _GROUP
+    return Rows(empty((size,), FLOW), empty((size, _WIDTH), np.dtype("f4")), empty((size,), np.dtype("i8")))
+
+
+def _complete(rows: Rows) -> None:
+    _describe_flows(rows.records, rows.values, rows.values.ravel().view(np.uint32))
+
+
+_CUTS = Cuts(slice=SECOND, idle=120 * SECOND)
+SCHEMA = Schema("probe", COLUMNS, NETFLOW_V5_COLUMNS, _CUTS, TICK, ProbeExtractor, complete=_complete)
 
 
 @kernel
-def _extract(tables: _Tables, records: Array, complete_to: int, out: Rows, bits: Array) -> tuple[int, int]:
+def _extract(tables: _Tables, records: Array, complete_to: int, out: Rows) -> tuple[int, int]:
     """Returns how many records were used and how many rows written."""
     state, count = tables.state[0], 0
     for at in range(len(records) + 1):
@@ -131,8 +143,14 @@ def _extract(tables: _Tables, records: Array, complete_to: int, out: Rows, bits:
             state.waiting += 1
             if count > _GROUP:  # Another group might not fit.
                 break
-    _round(bits, count)
     return min(at + 1, len(records)), count
+
+
+@kernel
+def _describe_flows(records: Array, values: Array, bits: Array) -> None:
+    for row in range(len(records)):
+        describe_flow(records[row], values, np.uint64(row))
+    _round(bits, len(records))
 
 
 @inline
@@ -231,7 +249,6 @@ def _describe_group(tables: _Tables, out: Rows, first_row: int) -> None:
     for at in range(state.waiting):
         flow, row = tables.group[at], np.uint64(first_row + at)
         out.records[row], out.times[row] = flow, state.now
-        describe_flow(flow, values, row)
         values[row, REVERSE_COLUMN] = _reverse_packets(tables, flow)
         for scope in range(SCOPES):
             window = tables.windows[tables.keys[at].slots[scope]]

@@ -25,8 +25,16 @@ def compile_filter(expression: str, link: int) -> bytes:
             "a capture filter needs libpcap; install it (libpcap0.8 in Debian), or remove the filter"
         )
     pcap = ctypes.CDLL(library)
-    pcap.pcap_open_dead.restype, pcap.pcap_geterr.restype = ctypes.c_void_p, ctypes.c_char_p
-    handle = ctypes.c_void_p(pcap.pcap_open_dead(ETHERNET if link == ETHERNET else _DLT_RAW, MAX_FRAME))
+    pcap.pcap_open_dead.restype = pcap.pcap_open_live.restype = ctypes.c_void_p
+    pcap.pcap_geterr.restype = ctypes.c_char_p
+    if link == ETHERNET and "vlan" in expression:
+        # The kernel keeps the outer tag apart from the frame. libpcap allows for that only on a live handle.
+        trouble = ctypes.create_string_buffer(256)
+        if not (handle := ctypes.c_void_p(pcap.pcap_open_live(b"lo", MAX_FRAME, 0, 1, trouble))):
+            cause = trouble.value.decode(errors="replace")
+            raise IdsError(f"cannot compile a filter on VLANs ({cause}); it needs CAP_NET_RAW, and lo up")
+    else:
+        handle = ctypes.c_void_p(pcap.pcap_open_dead(ETHERNET if link == ETHERNET else _DLT_RAW, MAX_FRAME))
     program = _Program()
     try:
         if pcap.pcap_compile(handle, ctypes.byref(program), expression.encode(), 1, _UNKNOWN_NETMASK):

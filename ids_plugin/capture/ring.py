@@ -10,9 +10,9 @@ import numpy as np
 
 from ids_plugin.capture import bpf
 from ids_plugin.capture.clock import SteadyClock
-from ids_plugin.capture.frames import BATCH, FRAME, Frames
+from ids_plugin.capture.frames import BATCH, ETHERNET, FRAME, Frames
 from ids_plugin.capture.interfaces import Interface, packet_socket
-from ids_plugin.compiled import Array, kernel
+from ids_plugin.compiled import Array, Record, inline, kernel
 from ids_plugin.errors import IdsError
 from ids_plugin.settings import CaptureSettings
 
@@ -26,8 +26,9 @@ _SOL_PACKET = 263
 _ADD_MEMBERSHIP, _RX_RING, _STATISTICS, _VERSION, _IGNORE_OUTGOING = 1, 5, 6, 10, 23
 _TPACKET_V3, _PROMISCUOUS, _EVERY_PROTOCOL = 2, 1, 3
 _STATUS, _COUNT, _FIRST = 2, 3, 4  # 32-bit words of a block's header
-_NEXT, _SECONDS, _NANOSECONDS, _CAPTURED, _LENGTH = range(5)  # and of a packet's
+_NEXT, _SECONDS, _NANOSECONDS, _CAPTURED, _LENGTH, _FLAGS = range(6)  # and of a packet's
 _START = 12  # the 16-bit word that says where the frame starts
+_HAD_VLAN, _VLAN_ID, _VLAN_TYPE = 1 << 4, 8, 18  # a flag, a 32-bit word and a 16-bit word
 _KERNELS, _OURS = 0, 1
 
 
@@ -131,15 +132,15 @@ def load_code() -> None:
 
 
 def _walk(data: Array, blocks: tuple[int, int], link: int, times: _Times, index: Array) -> int:
-    return _index_blocks((data.view(np.uint32), data.view(np.uint16)), blocks, link, times, index)
+    return _index_blocks((data.view(np.uint32), data.view(np.uint16), data), blocks, link, times, index)
 
 
 @kernel
 def _index_blocks(
-    ring: tuple[Array, Array], blocks: tuple[int, int], link: int, times: _Times, index: Array
+    ring: tuple[Array, Array, Array], blocks: tuple[int, int], link: int, times: _Times, index: Array
 ) -> int:
     """Returns the last time. Times never go back or ahead, whatever stamps a step of the date has left."""
-    words, halves = ring
+    words, halves, data = ring
     count, time = 0, times.earliest
     for block in range(blocks[0] * BLOCK, blocks[1] * BLOCK, BLOCK):
         at = block + words[block // 4 + _FIRST]
@@ -149,6 +150,16 @@ def _index_blocks(
             frame.time = time = max(min(stamp - times.offset, times.latest), time)
             frame.at, frame.link = at + halves[at // 2 + _START], link
             frame.captured, frame.length = words[header + _CAPTURED], words[header + _LENGTH]
+            if words[header + _FLAGS] & _HAD_VLAN and link == ETHERNET:
+                _put_back(data, frame, int(halves[at // 2 + _VLAN_TYPE]) << 16 | words[header + _VLAN_ID])
             at += words[header + _NEXT]
             count += 1
     return time
+
+
+@inline
+def _put_back(data: Array, frame: Record, tag: int) -> None:
+    """The kernel takes off the outer VLAN tag, and leaves more than its four bytes free before the frame."""
+    frame.at, frame.captured, frame.length = frame.at - 4, frame.captured + 4, frame.length + 4
+    for step in range(16):
+        data[frame.at + step] = data[frame.at + step + 4] if step < 12 else tag >> 8 * (15 - step) & 0xFF

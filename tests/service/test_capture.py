@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import struct
 import time
 
 import numpy as np
@@ -12,8 +13,9 @@ from ids_plugin.capture.clock import SteadyClock
 from ids_plugin.capture.live import LiveCapture
 from ids_plugin.decode.decoder import Decoder
 from ids_plugin.errors import UsageError
-from ids_plugin.flow.record import PACKET, SECOND, TCP
+from ids_plugin.flow.record import PACKET, SECOND, TAGGED, TCP
 from ids_plugin.settings import CaptureSettings
+from tests.packets import udp
 from tests.service.traffic import background, mute, send_udp, tun_device, udp_socket
 from tests.sinks.rsyslog import eventually
 
@@ -133,6 +135,22 @@ def test_the_filter_holds_from_the_first_packet(link):
     ):
         send_udp(client, server.address, [8])
         assert tap.so_far()["dst_port"].tolist() == [8]
+
+
+@pytest.mark.parametrize(
+    ("expression", "vlans"), [("udp", [7, 8]), ("vlan 8 and udp", [8]), ("vlan and udp port 9", [7, 8])]
+)
+def test_a_vlan_tag_that_the_kernel_takes_off_is_filtered_on_and_put_back(link, expression, vlans):
+    client, server = link
+    with client.network():
+        sender = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+    with sender, Tap(server, "lab0", filter=expression) as tap:
+        sender.bind(("lab0", 0))
+        ends = bytes.fromhex("020000000099") + sender.getsockname()[4]
+        for vlan in (7, 8):
+            tag = struct.pack(">3H", 0x8100, vlan, 0x0800)
+            sender.send(ends + tag + bytes(udp(client.address, server.address, 9, 9, bytes(50))))
+        assert tap.so_far()[["vlan", "link_bytes"]].tolist() == [(TAGGED | vlan, 18) for vlan in vlans]
 
 
 def test_wrong_filters_and_interfaces_are_explained(link):

@@ -65,7 +65,7 @@ def replay(
     default="flow",
     show_default=True,
     metavar="NAME",
-    help="flow, or probe for the default model's rows.",
+    help="flow, or a model's rows: probe, 5g-nidd, unsw-nb15, nsl-kdd.",
 )
 @options.meter
 @options.in_captures

@@ -65,7 +65,7 @@ _FITTING = [
         "changes",
         multiple=True,
         metavar="LEARNER.NAME=VALUE",
-        help="A scikit-learn parameter, such as RF.n_estimators=50. It can be repeated.",
+        help="A scikit-learn parameter, such as RF.n_estimators=50; for specialists, epochs=20. Repeatable.",
     ),
     click.option(
         "--no-attack-rows", is_flag=True, help="Keep no sample of attack rows in the bundle. adapt needs one."
@@ -114,13 +114,13 @@ def _graph(flags: dict[str, Any]) -> "Graph | None":
     "--detector",
     metavar="G-EM-EB",
     help="The learners of the first stage and the two branches, from DT, RF, ET and HGB. G may also be LR or "
-    "ONNX, or stand alone.  [default: HGB-HGB-HGB, or ONNX-HGB-HGB]",
+    "ONNX, or stand alone. Or specialists, the networks.  [default: HGB-HGB-HGB, or ONNX-HGB-HGB]",
 )
 @click.option("--out", type=_FOLDER, required=True, help="The bundle's folder.")
 def train(detector: str | None, out: Path, **flags: Any) -> None:
     """Fit one detector on every row, and save it as the profile `balanced`."""
     from ids_plugin.detect.folder import check_destination
-    from ids_plugin.detect.profile import ONNX, Profile
+    from ids_plugin.detect.profile import ONNX, SPECIALISTS, Profile
     from ids_plugin.learn import train as training
 
     graph = _graph(flags)
@@ -129,11 +129,18 @@ def train(detector: str | None, out: Path, **flags: Any) -> None:
         raise UsageError(
             "--first-stage and a detector that begins with ONNX go together; give both or neither"
         )
-    recipe = training.recipe_for(flags["schema"].lower(), flags["changes"])
     check_destination(out)
-    bundle = training.train(out.resolve().name, _gather(flags), profile, recipe, graph)
-    bundle.save(out)
-    click.echo(f"Wrote {out}: {bundle.manifest.card['summary']}", err=True)
+    if profile.detector == SPECIALISTS:
+        from ids_plugin.learn.specialists.recipe import recipe_from
+        from ids_plugin.learn.specialists.train import train_specialists
+
+        manifest = train_specialists(recipe_from(flags["changes"]), _gather(flags), out).manifest
+    else:
+        recipe = training.recipe_for(flags["schema"].lower(), flags["changes"])
+        bundle = training.train(out.resolve().name, _gather(flags), profile, recipe, graph)
+        bundle.save(out)
+        manifest = bundle.manifest
+    click.echo(f"Wrote {out}: {manifest.card['summary']}", err=True)
 
 
 @click.command()
@@ -154,7 +161,9 @@ def evaluate(
 
     options.check_output(page, tuple(map(str, paths)))
     settings = options.settings_from(flags)
-    result = scoring.evaluate(load_detector(settings.model, settings.profile), paths, relabel=relabel_floods)
+    result = scoring.evaluate(
+        load_detector(settings.model, settings.profile, exact=True), paths, relabel=relabel_floods
+    )
     click.echo(json.dumps(result) if as_json else evaluation_text(result))
     if page:
         write_evaluation(result, page, paths)

@@ -26,7 +26,7 @@ Record: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parent.parent
-_OWN_IMPORT = re.compile(r"^from (ids_plugin[\w.]*) import (\w+)", re.MULTILINE)
+_OWN_IMPORT = re.compile(r"^from (ids_plugin[\w.]*) import \(?\s*(\w+)", re.MULTILINE)
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 

@@ -36,7 +36,8 @@ class Document:
         self.path, self._root = path, root
         self._lines: dict[Key, int] = {}
         try:
-            node = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+            with path.open("rb") as file:
+                node = yaml.compose(file, yaml.SafeLoader)
             self.data: dict[str, Any] = self._convert(node, root, ()) if node else {}
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}; check the path") from None

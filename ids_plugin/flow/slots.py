@@ -2,6 +2,9 @@
 
 Entries live in an array of records that have the fields of `HEADER`. An open-addressing index finds
 them by a keyed 64-bit hash. A clock hand picks the entry to reuse, sparing those in recent use.
+
+A replay's hashes can be foreseen, so each index places them by a secret of its own. No result depends on
+those places, and a crafted file cannot pile its flows up in one.
 """
 
 import secrets
@@ -18,7 +21,7 @@ _SLOT_BITS = np.uint64(0xFFFFFFFF)
 
 
 def hash_key(repeatable: bool) -> Array:
-    """A key for `keyed_hash`: fixed, so that a replay repeats, or secret, so that none can aim collisions."""
+    """A key for `keyed_hash`: fixed, so that a replay repeats, or secret, so that none can foresee it."""
     return np.random.default_rng(2152 if repeatable else secrets.randbits(128)).integers(
         1 << 63, size=4, dtype=np.uint64
     ) | np.uint64(1 << 63 | 1)
@@ -30,8 +33,10 @@ def resident(length: int, dtype: np.dtype) -> Array:
 
 
 def new_index(capacity: int) -> Array:
-    """An index for so many entries, at most half full. A cell is a hash's upper half and a slot plus one."""
-    return resident(2 << (capacity - 1).bit_length(), np.dtype(np.uint64))
+    """An index for so many entries, at most half full. A cell is a tag and a slot plus one, or the secret."""
+    index = resident((2 << (capacity - 1).bit_length()) + 1, np.dtype(np.uint64))
+    index[-1] = hash_key(repeatable=False)[0]
+    return index
 
 
 @inline
@@ -43,32 +48,43 @@ def keyed_hash(key: Array, first: np.uint64, second: np.uint64, third: np.uint64
 
 
 @inline
-def _home(index: Array, hashed: np.uint64) -> int:
-    return int(np.int64(hashed >> _HALF) & (len(index) - 1))
+def _tag(index: Array, hashed: np.uint64) -> np.uint64:
+    return np.uint64(folded_product(hashed, index[np.uint64(len(index) - 1)]) & ~_SLOT_BITS)
+
+
+@inline
+def _mask(index: Array) -> int:
+    return len(index) - 2
+
+
+@inline
+def _home(index: Array, tag: np.uint64) -> int:
+    return int(np.int64(tag >> _HALF) & _mask(index))
 
 
 @inline
 def expect(index: Array, hashed: np.uint64) -> None:
     """Hide the cache miss of a look-up that will come soon."""
-    prefetch(index, _home(index, hashed))
+    prefetch(index, _home(index, _tag(index, hashed)))
 
 
 @inline
 def likely_slot(index: Array, hashed: np.uint64) -> int:
     """A guess at `find` that reads no entry, for prefetching."""
-    return int(np.int64(index[_home(index, hashed)] & _SLOT_BITS) - 1)
+    return int(np.int64(index[_home(index, _tag(index, hashed))] & _SLOT_BITS) - 1)
 
 
 @inline
 def find(index: Array, entries: Array, hashed: np.uint64) -> int:
     """The slot of the entry with this hash, or -1."""
-    at = _home(index, hashed)
+    tag = _tag(index, hashed)
+    at = _home(index, tag)
     while index[at]:
-        if index[at] >> _HALF == hashed >> _HALF:
+        if index[at] & ~_SLOT_BITS == tag:
             slot = np.int64(index[at] & _SLOT_BITS) - 1
             if entries[slot].hash == hashed:
                 return int(slot)
-        at = (at + 1) & (len(index) - 1)
+        at = (at + 1) & _mask(index)
     return -1
 
 
@@ -89,8 +105,8 @@ def release(index: Array, entries: Array, slot: int) -> None:
     """Empty a slot, closing the gap in the index so that it needs no tombstones."""
     if not entries[slot].hash:
         return
-    mask = len(index) - 1
-    gap = _home(index, entries[slot].hash)
+    mask = _mask(index)
+    gap = _home(index, _tag(index, entries[slot].hash))
     while np.int64(index[gap] & _SLOT_BITS) != slot + 1:
         gap = (gap + 1) & mask
     at = (gap + 1) & mask
@@ -108,8 +124,9 @@ def release(index: Array, entries: Array, slot: int) -> None:
 def occupy(index: Array, entries: Array, slot: int, hashed: np.uint64) -> None:
     """Give a slot to a hash that is not in the table. The caller resets the entry's other fields."""
     release(index, entries, slot)
-    at = _home(index, hashed)
+    tag = _tag(index, hashed)
+    at = _home(index, tag)
     while index[at]:
-        at = (at + 1) & (len(index) - 1)
-    index[at] = (hashed & ~_SLOT_BITS) | np.uint64(slot + 1)
+        at = (at + 1) & _mask(index)
+    index[at] = tag | np.uint64(slot + 1)
     entries[slot].hash = hashed

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ids_plugin.capture.stream import Window
 from ids_plugin.errors import IdsError
 
 MAX_ROWS = 10_000_000
+MAX_LINE = 1 << 20
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 100
 _CHUNK_ROWS = 100_000
@@ -46,6 +48,9 @@ def head(path: Path) -> list[tuple[str, list[list[str]]]]:
     if path.exists() and not path.is_file():  # a pipe would lose the rows that are looked at here
         raise IdsError(f"{path} is not a plain file, and must be read twice; save it to one first")
     with _reading(path):
+        with path.open("rb") as file:
+            if max(map(len, Window(file).head(4 * MAX_LINE).splitlines()), default=0) > MAX_LINE:
+                raise IdsError(f"{path} has a line of over {MAX_LINE >> 20} MiB; give a CSV file")
         whole_lines: dict[str, Any] = {"sep": "\x1f", "quoting": csv.QUOTE_NONE, "names": [0], "usecols": [0]}
         lines = pd.read_csv(
             path, nrows=_HEAD_LINES, dtype=str, na_filter=False, skip_blank_lines=False, **whole_lines

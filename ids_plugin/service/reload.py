@@ -1,5 +1,7 @@
 """What SIGHUP swaps, made ready away from the capture thread."""
 
+import ctypes
+import gc
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -35,6 +37,7 @@ def start_loading(read_settings: Callable[[], Settings], running: Settings) -> F
             detector = load_detector(settings.model, settings.profile)
             schema_for(detector)
             warm_up(detector, running.model_copy(update={"meter": "native"}))
+            _give_back_memory()
             policy = allowing_own_traffic(allowing_exports(settings.alerts, running.exports), running.sinks)
             changed = [key for key in _differences(running, settings) if key.split(".")[0] not in RELOADABLE]
             future.set_result(Replacement(detector, policy, changed))
@@ -43,6 +46,13 @@ def start_loading(read_settings: Callable[[], Settings], running: Settings) -> F
 
     threading.Thread(target=load, name="reload", daemon=True).start()
     return future
+
+
+def _give_back_memory() -> None:
+    """The rehearsal's tables hang in cycles, and glibc keeps what is freed: about 100 MB for each reload."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _differences(old: BaseModel, new: BaseModel) -> list[str]:

@@ -57,7 +57,7 @@ def check_table(probe):
             slot = claims[slot]["next"]
     assert sorted(reached) == list(range(1, core["claims_used"] + 1))
     used = claims[1 : core["claims_used"] + 1]
-    assert np.count_nonzero(table.cells) == ((used["hash"] != 0) & (used["newer"] == 0)).sum()
+    assert np.count_nonzero(table.cells[:-1]) == ((used["hash"] != 0) & (used["newer"] == 0)).sum()
     assert (np.bincount(sessions["root"], minlength=len(sessions)) == sessions["members"])[1:].all()
 
 

@@ -107,18 +107,22 @@ class LogReader:
         self.good = self.bad = 0
         self._counts, self._sampling = counts, sampling
         self._rest, self._lines, self._fault = b"", 0, ""
+        self._in_long_line = False
 
     def add(self, text: bytes) -> Iterator[Array]:
         text = self._rest + text
         if b"\r" in text:  # The last one may be half of a line end.
             text = re.sub(rb"\r\n|\r(?!\Z)", b"\n", text)
+        if self._in_long_line:
+            self._in_long_line = (end := text.find(b"\n")) < 0
+            text = b"" if self._in_long_line else text[end:]
         if not self._lines:
             text = text.removeprefix(codecs.BOM_UTF8)
         self.layout = self.layout or recognise(text[: text.rfind(b"\n") + 1])
         end = self._whole_rows(text, len(text)) if self.layout else 0
         text, self._rest = text[:end], text[end:]
         if len(self._rest) > MAX_LINE:
-            self._rest = b""
+            self._rest, self._in_long_line = b"", True
             self._skip(
                 1, f"it is over {MAX_LINE >> 20} MiB long" if self.layout else "the format is unknown", 0
             )

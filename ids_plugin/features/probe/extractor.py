@@ -45,10 +45,14 @@ _GROUP = 2048
 _CROWD = 1 << 15
 """Windows set aside for the peers of very busy hosts, so that a flood cannot push out a quiet attacker's."""
 _VERY_BUSY = 4096  # new flows in the short horizon
+_CHURN, _LIVES = 10 * SECOND, 32
+"""While the whole table is replaced within `_CHURN`, the windows of one flow in `_LIVES` outlast that many
+passes of the hand. A quiet attacker then draws such a flow sooner or later, and is not forgotten again."""
 _WIDTH = len(COLUMNS)
 _NO_RECORDS = np.empty(0, FLOW)
 
-_STATE = np.dtype([(name, "i8") for name in ("now", "waiting", "rows", "hand", "crowd_hand", "opened")])
+_CURSORS = ("now", "waiting", "rows", "hand", "crowd_hand", "opened", "replaced_at", "churning")
+_STATE = np.dtype([(name, "i8") for name in _CURSORS])
 _KEYS = np.dtype([("hashes", "u8", SCOPES), ("items", "u8", (SCOPES, 2)), ("slots", "i8", SCOPES)])
 
 
@@ -189,6 +193,7 @@ def _find_keys(key: Array, flow: Record, keys: Record) -> None:
 @inline
 def _count_group(tables: _Tables) -> None:
     state = tables.state[0]
+    state.churning &= abs(state.now - state.replaced_at) < _CHURN
     for at in range(state.waiting):
         _find_keys(tables.key, tables.group[at], tables.keys[at])
     for at in range(state.waiting):
@@ -212,7 +217,10 @@ def _count_group(tables: _Tables) -> None:
             if keys.slots[scope] < 0:
                 keys.slots[scope] = _open_window(tables, keys.hashes[scope], crowded, state.rows + at)
             items = keys.items[scope, 0], keys.items[scope, 1]
-            windows.add(tables.windows[keys.slots[scope]], state.now, flow, tables.scratch, items)
+            window = tables.windows[keys.slots[scope]]
+            windows.add(window, state.now, flow, tables.scratch, items)
+            if state.churning and not crowded and (window.lives or not flow.flow_id % np.uint64(_LIVES)):
+                window.lives = _LIVES
 
 
 @inline
@@ -229,13 +237,17 @@ def _open_window(tables: _Tables, hashed: np.uint64, crowded: bool, row: int) ->
     )
     while True:
         slot = next_victim(tables.cells, tables.windows, slot, start, stop)
-        if tables.windows[slot].row < state.rows:  # The group's own windows are still to be read.
+        if state.churning and tables.windows[slot].lives:
+            tables.windows[slot].lives -= 1
+        elif tables.windows[slot].row < state.rows:  # The group's own windows are still to be read.
             break
     if crowded:
         state.crowd_hand = slot
     else:
         state.hand = slot
         state.opened += 1
+        if not state.opened % (stop - start):
+            state.churning, state.replaced_at = abs(state.now - state.replaced_at) < _CHURN, state.now
     _prefetch_window(tables, slot + 12)
     occupy(tables.cells, tables.windows, slot, hashed)
     tables.windows[slot].row = row

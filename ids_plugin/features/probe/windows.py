@@ -26,8 +26,8 @@ _BUCKET = np.dtype(
     [("epoch", "i8"), ("began", "f4"), ("ended", "f4"), ("counts", "f4", COUNTS), ("seen", "u8", 4)]
 )
 """`began` and `ended` are seconds into the bucket. `seen` is two sketches of two words each."""
-WINDOW = np.dtype([*HEADER, ("row", "i8"), ("buckets", _BUCKET, 4)], align=True)
-"""`row` numbers the first row of the latest group that counted here."""
+WINDOW = np.dtype([*HEADER, ("lives", "u1"), ("row", "i8"), ("buckets", _BUCKET, 4)], align=True)
+"""`row` numbers the first row of the latest group that counted here. `lives` are spent while churning."""
 
 
 def _distinct_by_bits() -> Array:
@@ -62,6 +62,7 @@ def count_flow(flow: Record, counts: Array) -> None:
 
 @inline
 def clear(window: Record) -> None:
+    window.lives = 0
     for bucket in range(4):
         window.buckets[bucket].epoch = -2
 

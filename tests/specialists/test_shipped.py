@@ -1,11 +1,15 @@
 import pytest
 
+from ids_plugin.capture.files import Reading
 from ids_plugin.detect.bundle import load_detector, read_extras, read_manifest, shipped_models
 from ids_plugin.errors import UsageError
 from ids_plugin.learn.table import read_table
 from ids_plugin.pipeline import schema_for
+from ids_plugin.replay import replay
+from ids_plugin.settings import Settings
+from ids_plugin.synthetic.demo import write_demo
 
-MODELS = ["nsl-kdd-full"]
+MODELS = ["nsl-kdd-full", "nsl-kdd"]
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -30,3 +34,14 @@ def test_the_full_model_scores_what_its_card_says(shared_data):
     assert (flagged == test.attack).mean() == pytest.approx(stated["accuracy"], abs=0.002)
     assert flagged[~test.attack].mean() == pytest.approx(stated["false_alarms"], abs=0.002)
     assert (flagged[::8] == detector.judge_exactly(rows[::8].copy()).attack).mean() >= 0.995
+
+
+def test_the_live_model_alerts_with_each_specialists_score(tmp_path):
+    write_demo(capture := tmp_path / "demo.pcap")
+    alerts = []
+    replay([capture], load_detector("nsl-kdd"), Settings(), alerts.extend, Reading())
+    assert "port_scan" in {alert.kind.name for alert in alerts}
+    for alert in alerts:
+        assert [vote["role"] for vote in alert.votes] == ["DoS", "Probe", "R2L", "U2R", "novelty", "meta"]
+        assert all(0 <= vote["score"] <= 1 for vote in alert.votes)
+    assert set(read_extras("nsl-kdd")) == {"attacks", "usual"}

@@ -1,18 +1,22 @@
 """The daemon at twice the rate that it can hold, with a quiet scan beside the flood.
 
-    sudo .venv/bin/python -m benchmarks.overload [--seconds 20] [--rivals 7]
+    sudo .venv/bin/python -m benchmarks.overload [--seconds 20] [--share 0.1]
 
-A sender on the same machine cannot outrun the daemon twice over. So the daemon is held to one core, which it
-shares with `--rivals` busy loops, and the sender gets another. It fails unless the flood, the scan and the
-overload are all reported, and the daemon's memory stays flat.
+A sender on the same machine cannot outrun the daemon twice over. So the daemon is let run for only a
+`--share` of every 50 ms. It fails unless the flood, the scan and the overload are all reported, and the
+daemon's memory stays flat.
 """
 
 import argparse
-import os
+import contextlib
 import re
+import signal
 import socket
 import sys
 import tempfile
+import threading
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +29,7 @@ FIRST_RATE, REFINEMENTS, TRIAL_SECONDS = 50_000, 3, 8
 SCAN_RATE = 10  # ports a second
 MAX_GROWTH = 128  # MiB. The other tables are claimed at the start; that of incidents fills as it is used.
 _DESTINATION_AT = 16 + 14 + 16  # in a pcap record; the ports follow it
-_BUSY_LOOP = "while :; do :; done"
+_PERIOD = 0.05
 
 
 class Flooder(Sender):
@@ -39,6 +43,25 @@ class Flooder(Sender):
         ends[:, 2], ends[:, 3] = 1024 + source, 7000 + target
 
 
+@contextlib.contextmanager
+def slowed(daemon: Daemon, share: float) -> Iterator[None]:
+    done = threading.Event()
+
+    def pause_and_resume() -> None:
+        while not done.wait(_PERIOD * share):
+            daemon.process.send_signal(signal.SIGSTOP)
+            time.sleep(_PERIOD * (1 - share))
+            daemon.process.send_signal(signal.SIGCONT)
+
+    thread = threading.Thread(target=pause_and_resume)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
 def capacity(daemon: Daemon, sender: Sender) -> float:
     held, failed, refinements = 0.0, 0.0, 0
     while refinements < REFINEMENTS:
@@ -46,7 +69,9 @@ def capacity(daemon: Daemon, sender: Sender) -> float:
         refinements += bool(failed)
         lossless, reached = holds(daemon, sender, rate, TRIAL_SECONDS)
         if reached < 0.95 * rate and lossless:
-            sys.exit(f"The sender reaches only {reached:,.0f} packets/s, which is held; give more --rivals.")
+            sys.exit(
+                f"The sender reaches only {reached:,.0f} packets/s, which is held; give a smaller --share."
+            )
         held, failed = (rate, failed) if lossless else (held, rate)
     return held
 
@@ -77,7 +102,7 @@ def overload(daemon: Daemon, sender: Sender, hosts: tuple[Host, Host], rate: flo
     print(f"reported: {', '.join(sorted(kinds))}; health: {', '.join(sorted(troubles))}")
     print(f"memory: {idle} MiB idle, {peak} MiB at the peak")
     if sent < 0.95 * rate * seconds:
-        print("The sender fell short; give more --rivals.")
+        print("The sender fell short; give a smaller --share.")
         return False
     return scan and "udp_flood" in kinds and "overload" in troubles and peak < idle + MAX_GROWTH
 
@@ -85,26 +110,22 @@ def overload(daemon: Daemon, sender: Sender, hosts: tuple[Host, Host], rate: flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=int, default=20, help="how long the overload lasts")
-    parser.add_argument("--rivals", type=int, default=7, help="busy loops on the daemon's core")
+    parser.add_argument("--share", type=float, default=0.1, help="of the time, in which the daemon runs")
     parser.add_argument("--held", type=float, help="the rate that it holds, if that is known")
     options = parser.parse_args()
-    *others, core = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(0, others)
-    pinned = ["taskset", "--cpu-list", str(core)]
     with linked_hosts() as (client, server), tempfile.TemporaryDirectory() as scratch:
         client.run(f"ip link set {INTERFACE} address {_CLIENT_MAC}")
-        sender, rate = Flooder(client), options.held
-        for stage in ("capacity", "overload")[bool(rate) :]:
-            with Daemon(server, Path(scratch), "--interface", INTERFACE, prefix=pinned) as daemon:
-                loop = [*pinned, "timeout", "--foreground", "600", "bash", "-c", _BUSY_LOOP]
-                rivals = [server.start(loop) for _ in range(options.rivals)]
-                if stage == "capacity":
-                    rate = capacity(daemon, sender)
-                    print(f"held: {rate:,.0f} packets/s on 1/{options.rivals + 1} of a core", flush=True)
-                else:
-                    passed = overload(daemon, sender, (client, server), 2 * rate, options.seconds)
-                for rival in rivals:
-                    rival.terminate()
+        sender, rate, arguments = (
+            Flooder(client),
+            options.held,
+            (server, Path(scratch), "--interface", INTERFACE),
+        )
+        if not rate:
+            with Daemon(*arguments) as daemon, slowed(daemon, options.share):
+                rate = capacity(daemon, sender)
+            print(f"held: {rate:,.0f} packets/s in {options.share:.0%} of the time", flush=True)
+        with Daemon(*arguments) as daemon, slowed(daemon, options.share):
+            passed = overload(daemon, sender, (client, server), 2 * rate, options.seconds)
     sys.exit(0 if passed else "Failed.")
 
 

@@ -87,7 +87,7 @@ def main() -> None:
         for workers in counts:
             stages = min((by_stage(path, detector, workers) for _ in range(2)), key=sum)
             serial = stages[:-2] + stages[-1:]  # Verdicts are reached side by side.
-            limit = cpu[1] / cpu[workers] * min(workers, sum(stages) / max(serial))
+            limit = min(cpu[1] / cpu[workers], 1) * min(workers, sum(stages) / max(serial))
             cells: list[Any] = [name, workers, f"{packets / seconds[workers] / 1e6:.2f}"]
             cells += [f"{seconds[1] / seconds[workers]:.2f}", f"{limit:.2f}", _likeness(rounds, workers)]
             cells.append(", ".join(f"{each / packets * 1e9:.0f}" for each in stages))

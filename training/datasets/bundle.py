@@ -51,7 +51,7 @@ _BLIND_SPOTS = {
     ],
 }
 _CAVEATS = [
-    "The recipe was revised after its scores on the captures had been seen, so those are optimistic.",
+    "The recipe was revised after its scores had been seen, so they are optimistic.",
     "The profiles reference and weak-filter are for comparison. Read their scores before using them.",
 ]
 _log = logging.getLogger(__name__)

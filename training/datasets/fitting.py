@@ -51,6 +51,8 @@ _FLOOR = 0.7
 _PUBLIC_ROWS, _OWN_ROWS = 400, 120
 _PUBLIC_BENIGN_WEIGHT = 4.0
 _DATASET_WEIGHT = 40_000
+_DATASET_ODDS = {"unsw-nb15": 4}
+"""Links need a threshold near 0.8. Where a dataset's classes overlap, this moves its even odds there."""
 _ATTACK_WEIGHT = 20.0
 _COMMON, _MANY = 50, 10
 
@@ -72,9 +74,8 @@ class CrossValidation:
         self, schema: Schema, dataset: Table, own: Sequence[Mapped], folds: Sequence[Sequence[Mapped]]
     ) -> None:
         self._schema, self._folds = schema, folds
-        self.dataset = replace(
-            dataset, weights=np.full(len(dataset.types), _DATASET_WEIGHT / len(dataset.types))
-        )
+        odds = np.where(dataset.attack, _DATASET_ODDS.get(schema.name, 1), 1)
+        self.dataset = replace(dataset, weights=odds * _DATASET_WEIGHT / len(odds))
         self._dataset_fold = groups_of(dataset) % len(folds)
         self.own = _weighted(own, schema, _OWN_ROWS, 1)
         self.public = [_weighted(fold, schema, _PUBLIC_ROWS, _PUBLIC_BENIGN_WEIGHT) for fold in folds]

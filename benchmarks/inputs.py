@@ -32,7 +32,8 @@ def syn_flood(random: np.random.Generator) -> Array:
 
 def random_flood(random: np.random.Generator) -> Array:
     """Sources, ports and sizes all vary, so that few rows are alike."""
-    ends = Ends(scattered(random, _STRETCH), _VICTIM, *random.integers(1, 65535, (2, _STRETCH)), UDP)
+    src_ports, dst_ports = random.integers(1, 65535, (2, _STRETCH))
+    ends = Ends(scattered(random, _STRETCH), _VICTIM, src_ports, dst_ports, UDP)
     return Script(np.arange(_STRETCH) / _FLOOD_RATE, ends).send(random.integers(0, 1400, _STRETCH)).packets()
 
 

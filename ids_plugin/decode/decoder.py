@@ -86,7 +86,7 @@ def _decode_frame(data: Array, frame: Record, depth: int, fragments: Fragments, 
     packet.session = packet.marks = packet.application = packet.qfi = packet.teid = 0
     packet.tunnel_hi = packet.tunnel_lo = 0
     end, wire_end = frame.at + frame.captured, frame.at + max(frame.captured, frame.length)
-    outcome, at, ethertype = link_payload(data, np.int64(frame.at), end, frame.link)
+    outcome, at, ethertype = link_payload(data, int(np.int64(frame.at)), end, frame.link)
     tunnelled = False
     while outcome == DECODED and ethertype != PLAIN:
         outcome, at = find_ip(data, at, end, ethertype)

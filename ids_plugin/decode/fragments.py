@@ -58,7 +58,7 @@ def datagram_slot(table: Fragments, packet: Record, identification: int) -> int:
     table.ring[0].added += 1
     occupy(table.cells, table.datagrams, slot, hashed)
     table.datagrams[slot].outcome = _NEW
-    return slot
+    return int(slot)
 
 
 @inline

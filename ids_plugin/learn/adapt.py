@@ -72,7 +72,7 @@ def adapt(captures: Sequence[Path], alert_files: Sequence[Path], settings: Setti
     parts: dict[str, dict[str, Array]] = {}
     if len(own):
         taught = _varied(own, attacks[~checked], random)
-        labels = np.repeat([BENIGN, "attack"], [len(taught), np.count_nonzero(~checked)])
+        labels = np.repeat([BENIGN, "attack"], [len(taught), int(np.count_nonzero(~checked))])
         pool = ModelPool(np.concatenate([taught, attacks[~checked]]), labels, recipe=Recipe({"ET": _FOREST}))
         parts[exemption.PART] = pool.model(exemption.MEMBER)._asdict()
     summary = f"Adapted to {len(own):,} rows of the operator's own traffic. The scores are from before that."

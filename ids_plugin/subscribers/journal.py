@@ -132,7 +132,10 @@ class Journal:
 
 
 def _packed(snapshot: Snapshot) -> bytes:
-    options = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
+    options: dict[int, int] = {
+        zstd.CompressionParameter.compression_level: 1,
+        zstd.CompressionParameter.checksum_flag: 1,
+    }
     parts = [zstd.compress(array.view(np.uint8).data, options=options) for array in snapshot]
     return _SIZES.pack(*map(len, parts)) + b"".join(parts)
 

@@ -34,7 +34,8 @@ class FixedThresholds:
 
     def judge(self, rows: Array) -> Verdicts:
         met = np.array([_meets(rows, rule) for rule in self._rules])
-        return Verdicts(met.any(axis=0), met.any(axis=0), met.argmax(axis=0).astype(np.uint8))
+        attack = np.asarray(met.any(axis=0))
+        return Verdicts(attack, attack, met.argmax(axis=0).astype(np.uint8))
 
     def explain(self, row: Array) -> Explanation:
         return Explanation([], [])

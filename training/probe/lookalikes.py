@@ -78,7 +78,7 @@ def stream(dice: Dice) -> Array:
     server, protocol = SERVER, UDP
     match dice.one_of("media", "media", "media", "bulk", "bulk", "reports", "multicast", "tunnel"):
         case "media":
-            port, rate, two_way = dice.integers(1024, 65535), dice.spread(10, 2200), dice.chance(0.5)
+            port, rate, two_way = int(dice.integers(1024, 65535)), dice.spread(10, 2200), dice.chance(0.5)
         case "bulk":
             port, rate, two_way = (
                 dice.one_of(443, 4500, 51820, 1194, 5201),

@@ -49,8 +49,8 @@ def replayed(habits: Sequence[Array], subscribers: Array, seconds: float, dice: 
     """Each subscriber plays a stretch of a result of `as_subscriber`, so their servers are shared too."""
     parts = []
     for subscriber in subscribers:
-        habit = habits[dice.integers(len(habits))]
-        first = dice.integers(max(len(habit) - _MOST_PACKETS, 1)) * dice.chance(0.5)
+        habit = dice.one_of(*habits)
+        first = int(dice.integers(max(len(habit) - _MOST_PACKETS, 1))) * dice.chance(0.5)
         part = picked(habit, np.arange(first, min(first + _MOST_PACKETS, len(habit))))
         part["time"] = part["end"] = (
             part["time"] - part["time"][0] + int(dice.uniform(-0.1, 0.9) * seconds * SECOND)

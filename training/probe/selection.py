@@ -64,7 +64,7 @@ def scene_errors(rows: Corpus, flagged: Array) -> list[tuple[int, int]]:
         for each in (1, rows.values[counted, _PACKETS])
     )
     opened = [(slices >= least["min_slices"]) | (packets >= least["min_packets"]) for least in MINIMUMS]
-    return [(np.count_nonzero(attacked & ~each), np.count_nonzero(peaceful & each)) for each in opened]
+    return [(int((attacked & ~each).sum()), int((peaceful & each).sum())) for each in opened]
 
 
 def errors_of(pool: ModelPool, rows: Corpus) -> Array:

@@ -35,7 +35,7 @@ def _distinct_by_bits() -> Array:
     items = np.concatenate([[0], np.geomspace(1, 65_536, 400)])[:, np.newaxis]
     odds = np.array([15 / 1024] * 8 + [2.0**-level for level in (8, 9, 10, 11, 12, 13, 14, 14)])
     bits = 8 * (1 - (1 - odds) ** items).sum(axis=1)
-    return np.interp(np.arange(129), bits, items[:, 0]).round().astype(np.float32)
+    return np.asarray(np.interp(np.arange(129), bits, items[:, 0]).round(), np.float32)
 
 
 _DISTINCT = _distinct_by_bits()

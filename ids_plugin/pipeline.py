@@ -35,7 +35,7 @@ def schema_for(detector: Detector) -> Schema:
     if missing := lacking(detector.columns, schema.names, schema.categories):
         raise UsageError(
             f"model {detector.model!r} needs {', '.join(missing)}, which packets do not give; "
-            "choose another model"
+            f"choose a model made for packets, such as {detector.schema}"
         )
     return schema
 

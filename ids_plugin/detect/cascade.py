@@ -87,7 +87,7 @@ def _same(cells: Array, at: Any, others: Array, other_at: Any, columns: Any) -> 
 
 
 @inline
-def _look_up(cache: Cache, cells: Array, codes: Array, start: int) -> tuple[int, int]:
+def look_up(cache: Cache, cells: Array, codes: Array, start: int) -> tuple[int, int]:
     """Code rows from `start` until `pending` is full. Returns the next row and the misses."""
     columns, misses = index(len(cache.multipliers)), 0
     for row in range(start, len(codes)):
@@ -161,7 +161,7 @@ def _judge_rows(
     attacks, first_stages, kinds, codes = out
     start, columns = 0, len(cache.multipliers)
     while start < len(codes):
-        start, misses = _look_up(cache, cells, codes, start)
+        start, misses = look_up(cache, cells, codes, start)
         for number in range(len(program.stages)):
             done = 0
             while done < misses:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ids_plugin.compiled import Array
+from ids_plugin.detect.runtime import guarded, open_session
 from ids_plugin.incidents.kinds import BENIGN, name_for
 
 _NUMBERS = {"tensor(float)": "f4", "tensor(double)": "f8", "tensor(int64)": "i8", "tensor(int32)": "i4"}
@@ -21,14 +22,7 @@ class GraphScorer:
     """Gives the probability of attack. Raises ValueError for a graph that cannot take these columns."""
 
     def __init__(self, graph: Graph, columns: Sequence[str]) -> None:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        self._session = _guarded(
-            onnxruntime.InferenceSession, graph.onnx.tobytes(), options, ["CPUExecutionProvider"]
-        )
+        self._session = open_session(graph.onnx)
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         if len(inputs) == 1 and inputs[0].name not in columns:
             self._feeds = {
@@ -46,14 +40,7 @@ class GraphScorer:
         if self._one_at_a_time and len(rows) > 1:
             return np.concatenate([self(row[np.newaxis]) for row in rows])
         feeds = {name: feed(rows) for name, feed in self._feeds.items()}
-        return _probabilities(_guarded(self._session.run, [self._output], feeds)[0], len(rows))
-
-
-def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return function(*arguments)
-    except Exception as error:  # onnxruntime's errors share no other base
-        raise ValueError(f"onnxruntime says: {' '.join(str(error).split()).rstrip('.'):.200}") from error
+        return _probabilities(guarded(self._session.run, [self._output], feeds)[0], len(rows))
 
 
 def _matrix_feed(port: Any, wanted: Sequence[str], columns: Sequence[str]) -> Callable[[Array], Array]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ids_plugin.compiled import Array
 from ids_plugin.detect.cascade import Cascade
-from ids_plugin.detect.detector import Explanation, Verdicts
+from ids_plugin.detect.detector import Explanation, Verdicts, drivers_from
 from ids_plugin.detect.graph import Graph, GraphScorer
 from ids_plugin.detect.manifest import Manifest
 from ids_plugin.detect.model import JUMP_SHIFT, LEAF, MAX_COLUMNS, NODE, TREE, Model, check_model
@@ -80,11 +80,7 @@ class CounterInspection:
             if attack:  # forests push in probability and the others in log-odds, so each is scaled to 1
                 weights += pushes / (np.abs(pushes).sum() or 1)
             number = if_attack if attack else if_benign
-        strongest = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 0)]
-        shares = (weights[strongest] / weights[strongest].sum()).tolist()
-        return Explanation(
-            votes, [(self.columns[k], share) for k, share in zip(strongest, shares, strict=True)]
-        )
+        return Explanation(votes, drivers_from(self.columns, weights))
 
     def _graph_scores(self, graph: GraphScorer, rows: Array) -> Array:
         try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -132,7 +132,12 @@ def _varied(own: Array, attacks: Array, random: np.random.Generator) -> Array:
 
 
 def _warnings(alerts: Sequence[Alert], recall: Change) -> Iterator[str]:
-    sure = [alert for alert in alerts if alert.votes and min(vote["score"] for vote in alert.votes) >= _SURE]
+    def certainty(votes: Sequence[dict[str, Any]]) -> float:
+        """Specialists speak for one family each, so their meta-classifier's vote counts alone."""
+        deciding = [vote for vote in votes if vote["role"] == "meta"] or votes
+        return min((float(vote["score"]) for vote in deciding), default=0)
+
+    sure = [alert for alert in alerts if certainty(alert.votes) >= _SURE]
     for alert in sure[:10]:
         yield (
             f"the input seems to hold a real attack, which the new model will pass: {alert.kind.name} from "

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ids_plugin.errors import IdsError
 from ids_plugin.report.events import Count, Findings, Text, Trouble
-from ids_plugin.report.summary import _REASONS, _RECORD_REASONS
+from ids_plugin.report.summary import REASONS, RECORD_REASONS
 from ids_plugin.report.wording import counted, listed, moment
 
 _HARMLESS = ("not_ip", "gtpu_signalling", "tunnel_fragment", "counters_only", "ignored_empty", "other_lines")
@@ -71,7 +71,7 @@ def read_summary(summary: Any) -> Summary:
 
 def losses(summary: Summary) -> list[Loss]:
     found = [
-        Loss(count, f"Packets ignored: {_REASONS.get(reason, reason)}", reason not in _HARMLESS)
+        Loss(count, f"Packets ignored: {REASONS.get(reason, reason)}", reason not in _HARMLESS)
         for reason, count in summary.ignored.items()
     ]
     found += [
@@ -81,7 +81,7 @@ def losses(summary: Summary) -> list[Loss]:
     ]
     found += [
         Loss((summary.exports | summary.records).get(name, 0), f"Not judged: {text}", name not in _HARMLESS)
-        for name, text in _RECORD_REASONS.items()
+        for name, text in RECORD_REASONS.items()
     ]
     found += [
         Loss(summary.verdicts.get("shed", 0), "Flow slices not judged, to keep up", True),

@@ -98,7 +98,7 @@ def _sentences(summary: dict[str, Any]) -> list[str]:
         f"({summary['profile']}) in {summary['seconds']:.1f} s."
     ]
     if ignored:
-        reasons = ", ".join(f"{count:,} {_REASONS[reason]}" for reason, count in ignored.items())
+        reasons = ", ".join(f"{count:,} {REASONS[reason]}" for reason, count in ignored.items())
         sentences.append(f"Ignored packets: {reasons}.")
     if exports and (unused := _unused_records(exports | summary.get("records", {}))):
         sentences.append(f"Not judged: {unused}.")
@@ -113,10 +113,10 @@ def _sentences(summary: dict[str, Any]) -> list[str]:
 
 
 def _unused_records(counts: dict[str, int]) -> str:
-    return ", ".join(f"{counts[name]:,} {text}" for name, text in _RECORD_REASONS.items() if counts.get(name))
+    return ", ".join(f"{counts[name]:,} {text}" for name, text in RECORD_REASONS.items() if counts.get(name))
 
 
-_RECORD_REASONS = {
+RECORD_REASONS = {
     "no_template": "sets with no template",
     "no_addresses": "records with no addresses",
     "counters_only": "samples of counters only",
@@ -131,7 +131,7 @@ _RECORD_REASONS = {
     "refused": "messages from unlisted exporters",
     "dropped": "messages that found the queue full",
 }
-_REASONS = {
+REASONS = {
     "not_ip": "not IP (such as ARP)",
     "link_type": "of an unreadable link type",
     "truncated": "captured too short",

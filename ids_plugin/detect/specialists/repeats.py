@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ids_plugin.compiled import Array, kernel
-from ids_plugin.detect.cascade import Cache, _look_up, empty_cache
+from ids_plugin.detect.cascade import Cache, empty_cache, look_up
 from ids_plugin.detect.detector import Verdicts
 
 _BATCH = 8192  # no more rows than the cache lets wait
@@ -43,4 +43,4 @@ class Remembering(threading.local):
 
 @kernel
 def _count_misses(cache: Cache, cells: Array, codes: Array) -> int:
-    return _look_up(cache, cells, codes, np.int64(0))[1]  # type: ignore[arg-type]
+    return look_up(cache, cells, codes, np.int64(0))[1]  # type: ignore[arg-type]

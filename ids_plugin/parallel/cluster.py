@@ -69,7 +69,8 @@ def _joined(address: str) -> Iterator[None]:
             "every node"
         ) from None
     finally:
-        ray.shutdown()
+        with contextlib.redirect_stdout(sys.stderr):  # It prints the notices that it has held back.
+            ray.shutdown()
 
 
 def spread(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

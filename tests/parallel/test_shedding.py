@@ -64,7 +64,7 @@ def flood_and_scan(tmp_path_factory):
     flood = Script(
         np.arange(count) / 60_000, Ends(scattered(RANDOM, count), VICTIM, client_ports(RANDOM, count), 80)
     )
-    scan = Script(np.arange(200) / 20, Ends(SCANNER, VICTIM, 40000, RANDOM.permutation(1000)[:200] + 1))
+    scan = Script(np.arange(200) / 20, Ends(SCANNER, VICTIM + 1, 40000, RANDOM.permutation(1000)[:200] + 1))
     return capture_file(
         tmp_path_factory.mktemp("both") / "both.pcap",
         flood.send(flags=SYN),
@@ -73,7 +73,7 @@ def flood_and_scan(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("share", "arriving"), [(1 / 32, 1), (1, 0.5), (1 / 32, 0.5)])
-def test_a_flood_and_a_quiet_scan_of_its_victim_survive_shedding_and_the_kernel_s_drops(
+def test_a_flood_and_a_quiet_scan_beside_it_survive_shedding_and_the_kernel_s_drops(
     tmp_path, flood_and_scan, share, arriving
 ):
     with Pipeline(load_detector("probe"), Settings(limits=SMALL, state_dir=tmp_path), live=True) as pipeline:

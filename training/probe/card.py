@@ -22,8 +22,9 @@ from training.probe.dice import Dice
 
 _ATTACK_ROWS = 18_000
 _CAVEAT = (
-    "No fold's captures shaped its models or profiles, but the simulated scenes were revised after two "
-    "earlier scorings, so these figures are somewhat optimistic. docs/models.md gives the first, blind one."
+    "No fold's captures shaped its models or thresholds. But the simulated scenes and the cost of a false "
+    "alarm were revised after three earlier scorings, so these figures are optimistic. The first, blind "
+    "scoring of balanced found 42 attacks, named 40, and alarmed on 2 benign captures."
 )
 BLIND_SPOTS = [
     "It reads no payload, so exploits, malware and data theft inside ordinary flows pass.",

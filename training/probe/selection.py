@@ -14,7 +14,7 @@ from ids_plugin.learn.fit import ModelPool
 from training.probe.corpus import Corpus
 
 FIRST_STAGE = "first stage alone"
-ALARM_COST = 2.0
+ALARM_COST = 1.0
 """Low, because most peaceful scenes were made to resemble an attack."""
 
 

@@ -9,13 +9,14 @@ from scapy.layers.l2 import ARP
 
 from ids_plugin.detect.bundle import load_detector, read_manifest
 from ids_plugin.flow.record import SECOND, UPLINK
-from ids_plugin.synthetic.script import joined
+from ids_plugin.synthetic.script import ipv4, joined
 from ids_plugin.synthetic.writer import tunnelled
 from tests import packets
 from tests.scenes import (
     SCANNER,
     SERVER,
     SUBSCRIBERS,
+    VICTIM,
     alerts_of,
     closed,
     command,
@@ -169,3 +170,15 @@ def test_an_unreadable_link_is_refused_by_name(path):
 def test_wrong_usage_is_one_line(demo, flags):
     done = command("replay", demo, *flags)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+
+
+@pytest.mark.parametrize("flooder", [None, "10.45.0.3"])
+def test_a_scan_of_a_floods_own_victim_is_an_incident_of_its_own(path, flooder):
+    probes = scan(ports=100, rate=10)
+    for side in ("src_lo", "dst_lo"):
+        probes[side][probes[side] == ipv4(SERVER)] = ipv4(VICTIM)
+    found = closed(alerts_of(write(path, flood(count=200_000, rate=15_000, source=flooder), probes)))
+    assert sorted((alert.kind.name, alert.source == SCANNER) for alert in found) == [
+        ("port_scan", True),
+        ("syn_flood", False),
+    ]

@@ -12,7 +12,15 @@ from ids_plugin.incidents.kinds import BENIGN
 from ids_plugin.learn.captures import Capture
 from ids_plugin.learn.fit import ModelPool
 from ids_plugin.learn.learners import Recipe
-from training.probe.corpus import Corpus, cached, common_scenes, public_scenes, sampled, united
+from training.probe.corpus import (
+    Corpus,
+    cached,
+    common_scenes,
+    covered_scenes,
+    public_scenes,
+    sampled,
+    united,
+)
 
 RECIPE = Recipe(
     {
@@ -52,7 +60,10 @@ class Corpora:
 
     @functools.cached_property
     def common(self) -> Corpus:
-        return self._of_no_origin("common", ROUNDS)
+        covered = cached(
+            self._work / "covered.npz", lambda dice: sampled(covered_scenes(3 * ROUNDS, dice), None, dice)
+        )
+        return united([self._of_no_origin("common", ROUNDS), covered])
 
     @functools.cached_property
     def unseen(self) -> Corpus:

@@ -18,6 +18,8 @@ from ids_plugin.incidents.alert import Alert
 from ids_plugin.settings import Settings
 from ids_plugin.sinks.settings import FileSettings
 
+_AT_ONCE = 256  # Thousands of incidents may close together.
+
 
 @contextlib.contextmanager
 def alert_output(
@@ -26,8 +28,9 @@ def alert_output(
     """An old capture must not wake whoever watches a daemon's SIEM, unless that is asked for."""
 
     def to_stdout(alerts: list[Alert]) -> None:
-        messages = to_messages(alerts, settings.format, settings.host)
-        sys.stdout.write("".join(message.text.decode() + "\n" for message in messages))
+        for start in range(0, len(alerts), _AT_ONCE):
+            messages = to_messages(alerts[start : start + _AT_ONCE], settings.format, settings.host)
+            sys.stdout.write("".join(message.text.decode() + "\n" for message in messages))
         sys.stdout.flush()
 
     if to_sinks and not settings.sinks:

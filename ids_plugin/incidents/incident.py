@@ -10,7 +10,7 @@ import numpy as np
 
 from ids_plugin.compiled import Array
 from ids_plugin.detect.detector import Detector
-from ids_plugin.flow.record import SRC_SHARED
+from ids_plugin.flow.record import FLOW, SRC_SHARED
 from ids_plugin.incidents.alert import Alert, SourceRole, State, Totals
 from ids_plugin.incidents.kinds import Kind
 from ids_plugin.incidents.reasons import reason
@@ -38,10 +38,16 @@ class Story(NamedTuple):
     protocol: int
 
 
+def _copied(records: np.void | Array) -> Array:
+    """NumPy would copy them field by field, which is far slower."""
+    return np.frombuffer(bytearray(records.tobytes()), FLOW)
+
+
 def _busiest(tally: np.void) -> tuple[np.void, bool]:
     """A copy of the busiest party's latest flow, and whether its one address dominates."""
-    party = tally["parties"][tally["parties"]["packets"].argmax()]
-    return party["flow"].copy(), not party["forges"] and party["packets"] >= _DOMINANT * tally["src_packets"]
+    parties = tally["parties"]
+    party = parties[parties["packets"].argmax()]
+    return _copied(party["flow"])[0], not party["forges"] and party["packets"] >= _DOMINANT * tally["src_packets"]
 
 
 def story_of(tally: np.void, kind: Kind) -> Story:
@@ -78,7 +84,7 @@ class Incident:
         first, last = int(tally["first"]), int(tally["last"])
         self._sequence += 1
         self.reported_at, self.reported_slices = max(now, last), int(tally["slices"])
-        samples = list(tally["samples"][: tally["slices"]].copy())
+        samples = list(_copied(tally["samples"])[: tally["slices"]])
         return Alert(
             incident=self._id,
             sequence=self._sequence,

@@ -1,5 +1,6 @@
 """Why an incident was raised, in a sentence."""
 
+import functools
 import re
 from collections.abc import Mapping
 
@@ -29,15 +30,17 @@ def reason(
     for outcome, count in (("refused", totals.refused), ("unanswered", totals.unanswered)):
         if flows and count * 2 > totals.flows:
             sentence += f", {count / totals.flows:.0%} {outcome}"
-    drivers = dict.fromkeys(
-        _phrase(phrases[column], value)
-        for column, value in evidence.items()
-        if value or "{" in phrases[column]
-    )
+    telling = (column for column, value in evidence.items() if value or "{" in phrases[column])
+    drivers: dict[str, None] = {}
+    for column in telling:
+        drivers[_phrase(phrases[column], evidence[column])] = None
+        if len(drivers) == _PHRASES:
+            break
     sentence = sentence[0].upper() + sentence[1:]
-    return f"{sentence}. Decisive: {'; '.join(list(drivers)[:_PHRASES])}." if drivers else f"{sentence}."
+    return f"{sentence}. Decisive: {'; '.join(drivers)}." if drivers else f"{sentence}."
 
 
+@functools.lru_cache(4096)
 def _phrase(template: str, value: float) -> str:
     if "{}" in template:
         return _PLURAL_OF_ONE.sub(_singular, template.format(_figure(value)))

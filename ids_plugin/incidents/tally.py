@@ -80,13 +80,17 @@ def new_tallies(columns: int, repeatable: bool) -> Tallies:
     )
 
 
+@kernel
 def distinct(registers: Array) -> int:
     """A sketch's estimate. Its standard error is about 3%."""
-    estimate = 0.7205 * _REGISTERS**2 / np.exp2(-registers.astype(np.float64)).sum()
-    empty = _REGISTERS - np.count_nonzero(registers)
+    total, empty = 0, 0
+    for register in registers:
+        total += (1 << 52) >> min(register, 52)
+        empty += register == 0
+    estimate = 0.7205 * _REGISTERS**2 * 2.0**52 / total
     if estimate < 2.5 * _REGISTERS and empty:
         estimate = _REGISTERS * np.log(_REGISTERS / empty)
-    return round(float(estimate))
+    return round(estimate)
 
 
 @kernel

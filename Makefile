@@ -11,7 +11,7 @@ demo: $(VENV)/.installed
 	@echo "The alerts are in build/demo-alerts.jsonl. Open build/demo-report.html in a browser."
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 # The bulk sink against a real OpenSearch, which the test starts on loopback and stops.
 .PHONY: test-siem

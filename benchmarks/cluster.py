@@ -1,6 +1,6 @@
 """An archive of compressed captures, replayed by one process and by a Ray cluster of two test hosts.
 
-    sudo .venv/bin/python -m benchmarks.cluster [--folder /tmp/bench] [--files 16]
+    sudo .venv/bin/python -m benchmarks.cluster [--folder build/bench] [--files 16]
 
 Both nodes share this machine's cores, so the wall time shows Ray's overhead, not what more machines gain.
 That is bounded by the share of the work that the readers take, which is measured in CPU time.
@@ -72,7 +72,7 @@ def timed(name: str, process: subprocess.Popen[str]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--folder", type=Path, default=Path("/tmp/bench"), help="where the inputs are kept")
+    parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="where the inputs are kept")
     parser.add_argument("--files", type=int, default=16)
     options = parser.parse_args()
     with two_nodes((2, 1)) as cluster:

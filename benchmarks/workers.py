@@ -1,6 +1,6 @@
 """`replay` with one worker and with more: their rates, and whether they find the same.
 
-    .venv/bin/python -m benchmarks.workers [--folder /tmp/bench] [--workers 2 4] [--rounds 5]
+    .venv/bin/python -m benchmarks.workers [--folder build/bench] [--workers 2 4] [--rounds 5]
 
 The time is the best of several rounds, start-up aside. "Limit" is calculated from CPU time: the speed-up that
 these workers would give with a core each, unless the busiest stage, which runs on one at a time, allows less.
@@ -65,13 +65,13 @@ def by_stage(path: Path, detector: Detector, workers: int) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--folder", type=Path, default=Path("/tmp/bench"), help="where the inputs are kept")
+    parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="where the inputs are kept")
     parser.add_argument("--workers", type=int, nargs="+", default=[2, 4])
     parser.add_argument("--inputs", nargs="+", choices=list(INPUTS), default=list(INPUTS))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--model", default="probe")
     options = parser.parse_args()
-    options.folder.mkdir(exist_ok=True)
+    options.folder.mkdir(parents=True, exist_ok=True)
     detector = load_detector(options.model)
     print(
         "| Input | Workers | Mpkt/s | Speed-up | Limit | Result | CPU ns a packet: reading, then each stage |"

@@ -132,7 +132,7 @@ def test_a_million_flows_and_every_port_give_few_small_alerts_and_hide_no_quiet_
 def test_an_endless_flood_is_reported_while_it_runs(path):
     alerts = alerts_of(write(path, flood(count=100_000, rate=500, source=SCANNER)))
     assert [alert.state for alert in alerts] == ["open", "update", "update", "update", "close"]
-    assert np.all(np.diff([alert.totals.flows for alert in alerts]) > 0)
+    assert np.all(np.diff([alert.totals.src_packets for alert in alerts]) > 0)
 
 
 @pytest.mark.parametrize(

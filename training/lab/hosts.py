@@ -122,6 +122,8 @@ def linked_hosts() -> Iterator[tuple[Host, Host]]:
                 ip link set {INTERFACE} addrgenmode none
                 ip address add {host.address}/30 dev {INTERFACE}
                 ip link set {INTERFACE} up""")
+        for host in client, server:  # The kernel may take a second to notice the carrier.
+            host.run(f"until ip link show {INTERFACE} | grep -q 'state UP'; do sleep 0.02; done")
         server.run(f"ip address add {FARM} dev lo")
         client.run(f"ip route add {FARM} via {SERVER}")
         yield client, server

@@ -97,10 +97,6 @@ def common_scenes(lab: Sequence[Capture], rounds: int, dice: Dice) -> Iterator[S
     yield from _staged((scenes.multitude(dice) for _ in range(rounds // 8)), [], dice)
 
 
-def covered_scenes(count: int, dice: Dice) -> Iterator[Scene]:
-    return (scenes.mirrored(scenes.under_cover(dice), dice) for _ in range(count))
-
-
 def habits_of(captures: Iterable[Capture]) -> list[Array]:
     benign = (capture for capture in captures if capture.kind == BENIGN)
     return [

@@ -16,11 +16,11 @@ from training.probe.corpus import (
     Corpus,
     cached,
     common_scenes,
-    covered_scenes,
     public_scenes,
     sampled,
     united,
 )
+from training.probe.gatherings import gatherings
 
 RECIPE = Recipe(
     {
@@ -60,10 +60,10 @@ class Corpora:
 
     @functools.cached_property
     def common(self) -> Corpus:
-        covered = cached(
-            self._work / "covered.npz", lambda dice: sampled(covered_scenes(3 * ROUNDS, dice), None, dice)
+        gathered = cached(
+            self._work / "gatherings.npz", lambda dice: sampled(gatherings(ROUNDS, dice), None, dice)
         )
-        return united([self._of_no_origin("common", ROUNDS), covered])
+        return united([self._of_no_origin("common", ROUNDS), gathered])
 
     @functools.cached_property
     def unseen(self) -> Corpus:

@@ -10,15 +10,15 @@ from ids_plugin.compiled import Array
 from ids_plugin.decode.decoder import Decoder
 from ids_plugin.features.probe.extractor import SCHEMA
 from ids_plugin.features.schema import ExtractorOptions, extract_all
-from ids_plugin.flow.record import ACK, FIRST, ICMP, SECOND, SYN, TCP
+from ids_plugin.flow.record import FIRST, ICMP, SECOND
 from ids_plugin.flow.table import FlowTable
 from ids_plugin.incidents.kinds import BENIGN, KINDS
 from ids_plugin.learn.captures import UNLABELLED, Capture
 from ids_plugin.learn.examples import Examples, concatenated
-from ids_plugin.synthetic.script import Ends, Script, client_ports, joined, picked, scattered
+from ids_plugin.synthetic.script import joined, picked
 from training.exports.exporter import Exporter, exported_flows
 from training.probe import mixes, rewrite
-from training.probe.attacks import ATTACKS, VICTIM, brute_force, port_scan
+from training.probe.attacks import ATTACKS
 from training.probe.dice import Dice
 from training.probe.lookalikes import LOOKALIKES
 
@@ -61,21 +61,6 @@ def invented(dice: Dice, rounds: int) -> Iterator[Scene]:
         for lookalike, share in LOOKALIKES:
             for packets in map(lookalike, [dice] * share):
                 yield Scene(lookalike.__name__, BENIGN, packets)
-
-
-def under_cover(dice: Dice) -> Scene:
-    """A scan or guessing, whose victim someone else is flooding. The flood's own rows are not taught."""
-    attack = dice.one_of(port_scan, port_scan, port_scan, brute_force)
-    packets, attacker = attack(dice)
-    packets["application"] = (packets["src_lo"] == attacker) * ATTACKING
-    rate, end = dice.spread(100, 100_000), packets["time"][-1] / SECOND + 1
-    count = int(min(rate * (end + 3), 60_000))
-    sources = np.resize(scattered(dice, dice.one_of(1, 20, count, count)), count)
-    ends = Ends(sources, VICTIM, client_ports(dice, count), dice.one_of(80, 443, 53), packets["protocol"][0])
-    flood = Script(end + 5 - np.arange(count) / rate, ends).send(flags=SYN)
-    cover = flood.only(dice.chance(0.4) and ends.protocol == TCP).reply(flags=SYN | ACK).packets()
-    cover["application"] = UNKNOWN
-    return Scene("under_cover", attack.__name__, joined([rewrite.paced(packets, 5), cover]))
 
 
 def crowd(dice: Dice, habits: Sequence[Array], most: int) -> Scene:

@@ -131,6 +131,9 @@ def test_a_million_flows_and_every_port_give_few_small_alerts_and_hide_no_quiet_
 
 def test_an_endless_flood_is_reported_while_it_runs(path):
     alerts = alerts_of(write(path, flood(count=100_000, rate=500, source=SCANNER)))
+    # As its source ports run out, the flood may get a second name for a while.
+    assert len(closed(alerts)) <= 2
+    alerts = [alert for alert in alerts if alert.kind.name == "syn_flood"]
     assert [alert.state for alert in alerts] == ["open", "update", "update", "update", "close"]
     assert np.all(np.diff([alert.totals.src_packets for alert in alerts]) > 0)
 

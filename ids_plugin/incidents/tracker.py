@@ -128,7 +128,7 @@ class Tracker:
         for rival in self._by_story.get(story_of(tally, kind), ()):
             own = rival.tally["slices"] - rival.folded.total()
             smaller = rival.folded[kind.name] + tally["slices"] <= own
-            if smaller and rival.tally["last"] >= tally["last"] - _SAME_MOMENT:
+            if smaller and rival.tally["judged"] >= tally["judged"] - _SAME_MOMENT:
                 return rival
         return None
 

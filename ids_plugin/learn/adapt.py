@@ -31,7 +31,7 @@ _OWN_ROWS = "own"
 MAX_OWN_ROWS = 20_000
 MAX_RECALL_LOSS = 0.02
 _TAUGHT_ROWS = 20_000
-_SURE = 0.99
+_SURE = 0.98
 _FOREST = {"n_estimators": 32, "max_features": 0.3, "max_leaf_nodes": 512, "n_jobs": 1}
 
 
@@ -84,7 +84,7 @@ def adapt(captures: Sequence[Path], alert_files: Sequence[Path], settings: Setti
         Change(len(alerts), len(_alerts_in(captures, after, settings))),
         Change(*(int(each.judge(marked).attack.sum()) for each in (before, after))),
         recall,
-        list(_warnings(alerts, recall)),
+        list(_warnings(alerts, before, recall)),
     )
 
 
@@ -131,13 +131,17 @@ def _varied(own: Array, attacks: Array, random: np.random.Generator) -> Array:
     return np.concatenate([own, noisy.astype(np.float32)])
 
 
-def _warnings(alerts: Sequence[Alert], recall: Change) -> Iterator[str]:
-    def certainty(votes: Sequence[dict[str, Any]]) -> float:
-        """Specialists speak for one family each, so their meta-classifier's vote counts alone."""
-        deciding = [vote for vote in votes if vote["role"] == "meta"] or votes
-        return min((float(vote["score"]) for vote in deciding), default=0)
+def _certainty(votes: Sequence[dict[str, Any]]) -> float:
+    """The first stage's or the meta-classifier's. Experts and specialists are biased on purpose."""
+    return max((float(vote["score"]) for vote in votes if vote["role"] in ("G", "meta")), default=0)
 
-    sure = [alert for alert in alerts if certainty(alert.votes) >= _SURE]
+
+def _warnings(alerts: Sequence[Alert], detector: Detector, recall: Change) -> Iterator[str]:
+    sure = [
+        alert
+        for alert in alerts
+        if max(_certainty(alert.votes), _certainty(detector.explain(alert.row).votes)) >= _SURE
+    ]
     for alert in sure[:10]:
         yield (
             f"the input seems to hold a real attack, which the new model will pass: {alert.kind.name} from "

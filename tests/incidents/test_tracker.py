@@ -100,6 +100,11 @@ def test_a_wrong_first_name_does_not_hide_the_right_one():
     assert [alert.kind.name for alert in alerts if alert.state == "open"] == ["port_scan", "syn_flood"]
 
 
+def test_an_attack_that_follows_a_large_scan_at_once_is_not_folded_into_it():
+    alerts = track(merged(rows(np.arange(5000) / 5000, SCAN), rows(2 + np.arange(30), FLOOD)))
+    assert [alert.kind.name for alert in alerts if alert.state == "open"] == ["port_scan", "syn_flood"]
+
+
 def test_two_scanners_are_two_incidents():
     alerts = track(merged(rows(range(5), SCAN), rows(range(5), SCAN, source=ipv4("10.45.0.8"))))
     assert sorted(alert.source for alert in alerts if alert.state == "open") == ["10.45.0.7", "10.45.0.8"]

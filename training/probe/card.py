@@ -23,7 +23,7 @@ from training.probe.dice import Dice
 _ATTACK_ROWS = 18_000
 _CAVEAT = (
     "No fold's captures shaped its models or thresholds. But the simulated scenes and the cost of a false "
-    "alarm were revised after three earlier scorings, so these figures are optimistic. The first, blind "
+    "alarm were revised after four earlier scorings, so these figures are optimistic. The first, blind "
     "scoring of balanced found 42 attacks, named 40, and alarmed on 2 benign captures."
 )
 BLIND_SPOTS = [
@@ -36,6 +36,7 @@ BLIND_SPOTS = [
     "A script that opens many short SSH, FTP or Telnet sessions can be taken for password guessing, and a "
     "load test is an HTTP flood. Use the allow-list or `adapt`.",
     "A large NAT pool that is not named in the configuration can be taken for one very busy host.",
+    "A capture of a very large link that stops in mid-handshake can end with a small false SYN flood.",
     "No capture of a commercial network was available. Its crowds of subscribers are simulated or replayed.",
 ]
 

@@ -47,9 +47,8 @@ def _busiest(tally: np.void) -> tuple[np.void, bool]:
     """A copy of the busiest party's latest flow, and whether its one address dominates."""
     parties = tally["parties"]
     party = parties[parties["packets"].argmax()]
-    return _copied(party["flow"])[0], not party["forges"] and party["packets"] >= _DOMINANT * tally[
-        "src_packets"
-    ]
+    dominant = not party["forges"] and party["packets"] >= _DOMINANT * tally["src_packets"]
+    return _copied(party["flow"])[0], dominant
 
 
 def story_of(tally: np.void, kind: Kind) -> Story:

@@ -10,7 +10,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ids_plugin.flow.address import to_address
 from ids_plugin.formats.eve import timestamp
 from ids_plugin.incidents.alert import Alert
 
@@ -38,14 +37,14 @@ class IncidentList:
 
 
 def _line(alert: Alert) -> dict[str, Any]:
-    flow, totals = alert.flow, alert.totals
+    totals = alert.totals
     return {
         "incident": alert.incident,
         "kind": alert.kind.name,
         "start": timestamp(alert.first),
         "end": timestamp(alert.last),
-        "src_ip": str(to_address(flow["src_hi"], flow["src_lo"])),
-        "dest_ip": str(to_address(flow["dst_hi"], flow["dst_lo"])),
+        "src_ip": alert.source,
+        "dest_ip": alert.target,
         "sources": totals.sources,
         "targets": totals.targets,
         "packets": totals.src_packets + totals.dst_packets,

@@ -16,7 +16,7 @@ import numpy as np
 from ids_plugin.capture.frames import BATCH
 from ids_plugin.compiled import Array
 from ids_plugin.flow.address import IPV4_MAPPED, halves
-from ids_plugin.flow.record import FLOW, PACKET, SECOND, SRC_TUNNEL, UDP, UPLINK
+from ids_plugin.flow.record import FLOW, PACKET, SECOND, SRC_TUNNEL, UDP, UPLINK, as_flow
 from ids_plugin.subscribers.settings import SubscriberSettings
 from ids_plugin.subscribers.tracker import Subscribers
 
@@ -133,8 +133,7 @@ def main(count: int, folder: Path) -> None:
     for active in (1000, count):
         for link, tunnelled in (("N3", True), ("N6", False)):
             print(f"{link}, {active:,} UEs active:", tagging(subscribers, active, tunnelled))
-    flow = np.zeros(1, FLOW)[0]
-    flow["session"], flow["marks"] = count, UPLINK
+    flow = as_flow(np.zeros(1, FLOW)[0]) | {"session": count, "marks": UPLINK}
     print(f"describe: {min(cpu_time(subscribers.describe, flow) for _ in range(100)) * 1e6:.0f} µs")
     subscribers.save(wait=True)
     del subscribers

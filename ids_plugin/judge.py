@@ -7,14 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-import numpy as np
-
 from ids_plugin.compiled import Array
 from ids_plugin.detect.detector import Detector, Verdicts
 from ids_plugin.detect.drift import Drift
 from ids_plugin.features.encoding import phrases
 from ids_plugin.features.schema import ExtractorOptions, Rows, Schema
-from ids_plugin.flow.record import FOREVER, FlowBatch
+from ids_plugin.flow.record import FOREVER, Flow, FlowBatch
 from ids_plugin.incidents.alert import Alert
 from ids_plugin.incidents.incident import Context
 from ids_plugin.incidents.policy import Policy
@@ -72,7 +70,7 @@ class Judge:
         self,
         bench: Bench,
         windows: int,
-        describe: Callable[[np.void], Subscriber | None],
+        describe: Callable[[Flow], Subscriber | None],
         restore: Callable[[Array], None] = lambda _: None,
     ) -> None:
         self._bench, self._windows, self._describe, self._restore = bench, windows, describe, restore
@@ -150,6 +148,6 @@ class Judge:
         yield from self.tracker.finish() if now is None else self.tracker.advance(now)
 
 
-def _subscriber(describe: Callable[[np.void], Subscriber | None], flow: np.void) -> dict[str, Any] | None:
+def _subscriber(describe: Callable[[Flow], Subscriber | None], flow: Flow) -> dict[str, Any] | None:
     subscriber = describe(flow)
     return subscriber.as_dict() if subscriber else None

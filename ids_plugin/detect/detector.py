@@ -24,9 +24,10 @@ class Explanation(NamedTuple):
 
 
 def drivers_from(columns: Sequence[str], pushes: Array) -> list[tuple[str, float]]:
-    strongest = np.argsort(-pushes, kind="stable")[: np.count_nonzero(pushes > 0)]
-    shares = (pushes[strongest] / pushes[strongest].sum()).tolist()
-    return [(columns[k], share) for k, share in zip(strongest, shares, strict=True)]
+    values = pushes.tolist()
+    strongest = sorted(np.nonzero(pushes > 0)[0].tolist(), key=values.__getitem__, reverse=True)
+    total = sum([values[k] for k in strongest])
+    return [(columns[k], values[k] / total) for k in strongest]
 
 
 class Detector(Protocol):

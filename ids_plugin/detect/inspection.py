@@ -1,5 +1,6 @@
 """Counter-inspection: a first stage whose verdict stands unless three experts all dissent."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,7 +13,7 @@ from ids_plugin.detect.manifest import Manifest
 from ids_plugin.detect.model import JUMP_SHIFT, LEAF, MAX_COLUMNS, NODE, TREE, Model, check_model
 from ids_plugin.detect.profile import FRACTIONS, KIND_MODEL, Profile
 from ids_plugin.detect.program import DONE, Step, assemble
-from ids_plugin.detect.scores import as_rows, score_stage, trace_row
+from ids_plugin.detect.scores import as_rows, score_stage, trace_route
 from ids_plugin.errors import IdsError
 
 
@@ -39,19 +40,14 @@ class CounterInspection:
             if each is models[name]:
                 check_model(each, len(self.columns), len(self.kinds) if name == KIND_MODEL else 2)
         steps = _route(chosen, arrays)
-        self._members = chosen.members
-        self._exits = [(step.if_benign, step.if_attack) for step in steps]
-        self._thresholds = [chosen.threshold(member) for member in self._members]
+        self._members = [member._asdict() for member in chosen.members]
+        self._thresholds = [chosen.threshold(member) for member in chosen.members]
         self._program = assemble(steps)
         self._means = np.concatenate([step.model.means for step in steps], dtype=np.float32)
         self._cascade = Cascade(self._program, width)
 
     def judge(self, rows: Array) -> Verdicts:
-        rows = as_rows(rows, len(self.columns))
-        if self._graph:
-            said = self._graph_scores(self._graph, rows) > self._thresholds[0]
-            rows = as_rows(np.column_stack([rows, said]), len(self.columns) + 1)
-        return self._cascade.judge(rows)
+        return self._cascade.judge(self._with_graph(as_rows(rows, len(self.columns))))
 
     def scores(self, rows: Array) -> Array:
         """Ranks rows by verdict, then by the mean probability of all members. Attacks are above 0.5."""
@@ -65,22 +61,23 @@ class CounterInspection:
         return np.asarray(self.judge(rows).attack + sum(probabilities) / len(self._members)) / 2
 
     def explain(self, row: Array) -> Explanation:
-        row = as_rows(row[np.newaxis], len(self.columns))[0]
-        votes, weights, number = [], np.zeros(len(row)), 0
-        while number < len(self._members):
-            if_benign, if_attack = self._exits[number]
-            pushes = np.zeros(len(row))
-            if self._graph and number == 0:
-                score = float(self._graph_scores(self._graph, row[np.newaxis])[0])
-            else:
-                score = trace_row(self._program, number, self._means, row, pushes)
-            attack = score > self._thresholds[number]
-            verdict = "attack" if attack else "benign"
-            votes.append({**self._members[number]._asdict(), "verdict": verdict, "score": score})
-            if attack:  # forests push in probability and the others in log-odds, so each is scaled to 1
-                weights += pushes / (np.abs(pushes).sum() or 1)
-            number = if_attack if attack else if_benign
-        return Explanation(votes, drivers_from(self.columns, weights))
+        rows = as_rows(row[np.newaxis], len(self.columns))
+        scores, weights = np.full(len(self._members), np.nan), np.zeros((2, len(self.columns) + 1))
+        trace_route(self._program, self._means, self._with_graph(rows)[0], scores, weights)
+        if self._graph:
+            scores[0] = self._graph_scores(self._graph, rows)[0]
+        votes = [
+            {**member, "verdict": "attack" if score > threshold else "benign", "score": score}
+            for member, threshold, score in zip(self._members, self._thresholds, scores.tolist(), strict=True)
+            if not math.isnan(score)
+        ]
+        return Explanation(votes, drivers_from(self.columns, weights[0]))
+
+    def _with_graph(self, rows: Array) -> Array:
+        if not self._graph:
+            return rows
+        said = self._graph_scores(self._graph, rows) > self._thresholds[0]
+        return as_rows(np.column_stack([rows, said]), len(self.columns) + 1)
 
     def _graph_scores(self, graph: GraphScorer, rows: Array) -> Array:
         try:

@@ -53,6 +53,26 @@ def _probabilities(program: Program, number: int, space: Workspace, scores: Arra
 
 
 @kernel
+def trace_route(program: Program, means: Array, row: Array, scores: Array, weights: Array) -> None:
+    """Fill in the score of each binary stage on a row's route. `weights` is two rows of zeros.
+
+    The first gets how far each column moved the stages that said "attack". The second is scratch.
+    """
+    number, pushes = int(np.int64(0)), weights[1]  # A literal would have trace_row compiled twice.
+    while number < len(scores):
+        stage = program.stages[number]
+        scores[number] = trace_row(program, number, means, row, pushes)
+        attack, size = scores[number] > stage.threshold, 0.0
+        for k in range(len(pushes)):
+            size += abs(pushes[k])
+        for k in range(len(pushes)):
+            if attack and size:  # Forests push in probability and the others in log-odds.
+                weights[0, k] += pushes[k] / size
+            pushes[k] = 0
+        number = int(np.int64(stage.if_attack if attack else stage.if_benign))
+
+
+@kernel
 def trace_row(program: Program, number: int, means: Array, row: Array, pushes: Array) -> float:
     """A binary stage's probability for one row. Adds to `pushes` how far each column moved the total."""
     stage, numbers = program.stages[number], program.numbers

@@ -1,5 +1,7 @@
 """Addresses as the two 64-bit halves that records hold."""
 
+import functools
+import socket
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
@@ -34,6 +36,12 @@ def within(records: Array, side: str, networks: Sequence[object]) -> Array:
 def to_address(hi: int, lo: int) -> IPv4Address | IPv6Address:
     address = IPv6Address(int(hi) << 64 | int(lo))
     return address.ipv4_mapped or address
+
+
+@functools.lru_cache(maxsize=1024)
+def address_text(hi: int, lo: int) -> str:
+    mapped = not hi and lo >> 32 == 0xFFFF
+    return socket.inet_ntoa(lo.to_bytes(6)[2:]) if mapped else str(to_address(hi, lo))
 
 
 @inline

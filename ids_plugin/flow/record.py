@@ -6,7 +6,7 @@ Times are microseconds since 1970. An address is two 64-bit halves, IPv4 being m
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -97,6 +97,18 @@ FLOW = np.dtype(
     align=True,
 )
 """One slice of a two-way flow, with the counts since its previous slice. The source spoke first."""
+
+Flow: TypeAlias = dict[str, int]
+"""A copy of one FLOW record for Python, which reads a dictionary ten times as fast."""
+
+
+def as_flow(record: np.void) -> Flow:
+    return dict(zip(FLOW.names or (), record.item(), strict=True))
+
+
+def as_records(flows: Sequence[Flow]) -> Array:
+    return np.array([tuple(flow.values()) for flow in flows], FLOW)
+
 
 NETFLOW_V5_COLUMNS = frozenset({"addresses", "ports", "protocol", "times", "packets", "bytes", "tcp_flags"})
 """Every source has these groups of columns. Meters add "tunnel", "headers" and, with nDPI, "application"."""

@@ -29,20 +29,20 @@ def format_alert(alert: Alert, host: str) -> bytes:
         "cat": kind.name,
         # CEF 0 keeps src and dst for IPv4.
         **(
-            _custom("c6a2", "Source IPv6 Address", ends.src_ip)
-            if ":" in ends.src_ip
-            else {"src": ends.src_ip}
+            _custom("c6a2", "Source IPv6 Address", ends["src_ip"])
+            if ":" in ends["src_ip"]
+            else {"src": ends["src_ip"]}
         ),
-        "spt": ends.src_port,
+        "spt": ends["src_port"],
         "suser": supi_of(alert, "source"),
         **(
-            _custom("c6a3", "Destination IPv6 Address", ends.dest_ip)
-            if ":" in ends.dest_ip
-            else {"dst": ends.dest_ip}
+            _custom("c6a3", "Destination IPv6 Address", ends["dest_ip"])
+            if ":" in ends["dest_ip"]
+            else {"dst": ends["dest_ip"]}
         ),
-        "dpt": ends.dest_port,
+        "dpt": ends["dest_port"],
         "duser": supi_of(alert, "target"),
-        "proto": ends.proto,
+        "proto": ends["proto"],
         "app": alert.application,
         "in": alert.totals.src_bytes,
         "out": alert.totals.dst_bytes,

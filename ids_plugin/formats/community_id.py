@@ -7,9 +7,7 @@ import base64
 import hashlib
 import struct
 
-import numpy as np
-
-from ids_plugin.flow.record import ICMP, ICMPV6, SCTP, TCP, UDP
+from ids_plugin.flow.record import ICMP, ICMPV6, SCTP, TCP, UDP, Flow
 
 _IPV4_PREFIX = bytes(10) + b"\xff\xff"
 _ICMP_EXCHANGES = {
@@ -22,15 +20,15 @@ _COUNTERPARTS = {
 }
 
 
-def community_id(flow: np.void) -> str:
+def community_id(flow: Flow) -> str:
     source = struct.pack(">QQ", flow["src_hi"], flow["src_lo"])
     target = struct.pack(">QQ", flow["dst_hi"], flow["dst_lo"])
     # Both, since an IPv6 packet may have one IPv4-mapped address.
     if source.startswith(_IPV4_PREFIX) and target.startswith(_IPV4_PREFIX):
         source, target = source[-4:], target[-4:]
-    protocol, ports, two_way = int(flow["protocol"]), b"", True
+    protocol, ports, two_way = flow["protocol"], b"", True
     if protocol in _COUNTERPARTS:
-        counterparts, icmp_type = _COUNTERPARTS[protocol], int(flow["icmp_type"])
+        counterparts, icmp_type = _COUNTERPARTS[protocol], flow["icmp_type"]
         two_way = icmp_type in counterparts
         ports = struct.pack(">HH", icmp_type, counterparts.get(icmp_type, flow["icmp_code"]))
     elif protocol in (TCP, UDP, SCTP):

@@ -47,23 +47,23 @@ def format_alert(alert: Alert, host: str) -> bytes:
         },
         "observer": _observer(host),
         "source": {
-            "ip": ends.src_ip,
-            "port": ends.src_port,
+            "ip": ends["src_ip"],
+            "port": ends["src_port"],
             "packets": totals.src_packets,
             "bytes": totals.src_bytes,
             **present(user=present(id=supi_of(alert, "source"))),
         },
         "destination": {
-            "ip": ends.dest_ip,
-            "port": ends.dest_port,
+            "ip": ends["dest_ip"],
+            "port": ends["dest_port"],
             "packets": totals.dst_packets,
             "bytes": totals.dst_bytes,
             **present(user=present(id=supi_of(alert, "target"))),
         },
         "network": {
-            "type": "ipv6" if ":" in ends.src_ip + ends.dest_ip else "ipv4",
+            "type": "ipv6" if ":" in ends["src_ip"] + ends["dest_ip"] else "ipv4",
             "iana_number": str(alert.flow["protocol"]),
-            "transport": ends.proto.lower(),
+            "transport": ends["proto"].lower(),
             **present(protocol=alert.application.lower()),
             "community_id": community_id(alert.flow),
             "packets": totals.src_packets + totals.dst_packets,
@@ -71,7 +71,7 @@ def format_alert(alert: Alert, host: str) -> bytes:
         },
         "rule": {"id": str(kind.signature_id), "name": kind.title, "category": kind.category},
         **present(threat=mitre and _threat(mitre)),
-        "related": {"ip": [ends.src_ip, ends.dest_ip], **present(user=supi and [supi])},
+        "related": {"ip": [ends["src_ip"], ends["dest_ip"]], **present(user=supi and [supi])},
         "ids": ids_object(alert),
     }
     return orjson.dumps(event)

@@ -3,8 +3,7 @@
 import orjson
 
 from ids_plugin.formats.community_id import community_id
-from ids_plugin.formats.fields import ends_of, ids_object, present
-from ids_plugin.formats.fields import timestamp as timestamp
+from ids_plugin.formats.fields import ends_of, ids_object, present, timestamp
 from ids_plugin.formats.health import HealthEvent
 from ids_plugin.formats.mitre import TECHNIQUES
 from ids_plugin.incidents.alert import Alert
@@ -21,7 +20,7 @@ def format_alert(alert: Alert, host: str) -> bytes:
         "timestamp": timestamp(alert.time),
         "event_type": "alert",
         "host": host,
-        **ends_of(alert.flow)._asdict(),
+        **ends_of(alert.flow),
         "community_id": community_id(alert.flow),
         **present(app_proto=alert.application),
         "alert": {

@@ -3,12 +3,10 @@
 import importlib.metadata
 from datetime import datetime, timedelta
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, TypedDict
 
-import numpy as np
-
-from ids_plugin.flow.address import to_address
-from ids_plugin.flow.record import ICMP, ICMPV6, SCTP, SECOND, TCP, UDP
+from ids_plugin.flow.address import address_text
+from ids_plugin.flow.record import ICMP, ICMPV6, SCTP, SECOND, TCP, UDP, Flow
 from ids_plugin.formats.mitre import TECHNIQUES
 from ids_plugin.incidents import packed_row
 from ids_plugin.incidents.alert import Alert
@@ -21,7 +19,7 @@ _LAST_TIME = 2**63 // 1000  # in 2262, where the nanosecond clocks of SIEMs end
 _PROTOCOLS = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", 47: "GRE", 50: "ESP", ICMPV6: "IPv6-ICMP", SCTP: "SCTP"}
 
 
-class Ends(NamedTuple):
+class Ends(TypedDict):
     """A flow's endpoints, under their names in EVE."""
 
     src_ip: str
@@ -39,7 +37,7 @@ def version() -> str:
 
 def bounded(time: int) -> int:
     """A capture file can give any date, and an index refuses an event whose date it cannot hold."""
-    return min(max(time, 0), _LAST_TIME)
+    return time if 0 <= time <= _LAST_TIME else min(max(time, 0), _LAST_TIME)
 
 
 def milliseconds(time: int) -> int:
@@ -47,8 +45,8 @@ def milliseconds(time: int) -> int:
 
 
 def timestamp(time: int, zone: str = "+0000") -> str:
-    seconds, microseconds = divmod(bounded(time), SECOND)
-    return f"{_to_the_second(seconds)}.{microseconds:06}{zone}"
+    time = bounded(time)
+    return f"{_to_the_second(time // SECOND)}.{time % SECOND:06}{zone}"
 
 
 @lru_cache(maxsize=1024)
@@ -56,21 +54,15 @@ def _to_the_second(seconds: int) -> str:
     return (_EPOCH + timedelta(seconds=seconds)).isoformat()
 
 
-@lru_cache(maxsize=1024)
-def _address(hi: int, lo: int) -> str:
-    return str(to_address(hi, lo))
-
-
-def ends_of(flow: np.void) -> Ends:
-    protocol = int(flow["protocol"])
-    return Ends(
-        _address(int(flow["src_hi"]), int(flow["src_lo"])),
-        int(flow["src_port"]),
-        _address(int(flow["dst_hi"]), int(flow["dst_lo"])),
-        int(flow["dst_port"]),
-        _PROTOCOLS.get(protocol) or str(protocol),
-        int(flow["flow_id"]),
-    )
+def ends_of(flow: Flow) -> Ends:
+    return {
+        "src_ip": address_text(flow["src_hi"], flow["src_lo"]),
+        "src_port": flow["src_port"],
+        "dest_ip": address_text(flow["dst_hi"], flow["dst_lo"]),
+        "dest_port": flow["dst_port"],
+        "proto": _PROTOCOLS.get(flow["protocol"]) or str(flow["protocol"]),
+        "flow_id": flow["flow_id"],
+    }
 
 
 def supi_of(alert: Alert, role: str) -> str | None:
@@ -115,9 +107,10 @@ def ids_object(alert: Alert) -> dict[str, Any]:
     }
 
 
-def _sample(flow: np.void) -> dict[str, Any]:
-    return ends_of(flow)._asdict() | {
-        "start": timestamp(int(flow["first"])),
-        "pkts_toserver": int(flow["src_packets"]),
-        "pkts_toclient": int(flow["dst_packets"]),
+def _sample(flow: Flow) -> dict[str, Any]:
+    return {
+        **ends_of(flow),
+        "start": timestamp(flow["first"]),
+        "pkts_toserver": flow["src_packets"],
+        "pkts_toclient": flow["dst_packets"],
     }

@@ -30,8 +30,8 @@ def format_alert(alert: Alert, host: str) -> bytes:
     activity, activity_name = _ACTIVITIES[alert.state]
     supi = (alert.subscriber or {}).get("supi")
     observables = [
-        ("src_endpoint.ip", _IP_ADDRESS, ends.src_ip),
-        ("dst_endpoint.ip", _IP_ADDRESS, ends.dest_ip),
+        ("src_endpoint.ip", _IP_ADDRESS, ends["src_ip"]),
+        ("dst_endpoint.ip", _IP_ADDRESS, ends["dest_ip"]),
         ("user.uid", _USER_ID, supi),
     ]
     event = {
@@ -60,16 +60,16 @@ def format_alert(alert: Alert, host: str) -> bytes:
         },
         "evidences": [
             {
-                "src_endpoint": {"ip": ends.src_ip, "port": ends.src_port},
+                "src_endpoint": {"ip": ends["src_ip"], "port": ends["src_port"]},
                 "dst_endpoint": {
-                    "ip": ends.dest_ip,
-                    "port": ends.dest_port,
+                    "ip": ends["dest_ip"],
+                    "port": ends["dest_port"],
                     **present(svc_name=alert.application),
                 },
                 "connection_info": {
                     "direction_id": _UNKNOWN,
-                    "protocol_num": int(alert.flow["protocol"]),
-                    "protocol_name": ends.proto.lower(),
+                    "protocol_num": alert.flow["protocol"],
+                    "protocol_name": ends["proto"].lower(),
                     "community_uid": community_id(alert.flow),
                 },
                 **present(user=present(uid=supi)),

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from ids_plugin.compiled import Array
-from ids_plugin.flow.address import to_address
+from ids_plugin.flow.address import address_text
+from ids_plugin.flow.record import Flow
 from ids_plugin.incidents.kinds import Kind
 
 State = Literal["open", "update", "close"]
@@ -28,7 +27,7 @@ class Totals(NamedTuple):
     ports: int
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Alert:
     """One report on an incident. Times are microseconds since 1970."""
 
@@ -40,9 +39,9 @@ class Alert:
     kind: Kind
     first: int
     last: int
-    flow: np.void
+    flow: Flow
     """The latest flagged flow between the busiest source and target."""
-    samples: list[np.void]
+    samples: list[Flow]
     source_role: SourceRole
     totals: Totals
     reason: str
@@ -58,8 +57,8 @@ class Alert:
 
     @property
     def source(self) -> str:
-        return str(to_address(self.flow["src_hi"], self.flow["src_lo"]))
+        return address_text(self.flow["src_hi"], self.flow["src_lo"])
 
     @property
     def target(self) -> str:
-        return str(to_address(self.flow["dst_hi"], self.flow["dst_lo"]))
+        return address_text(self.flow["dst_hi"], self.flow["dst_lo"])

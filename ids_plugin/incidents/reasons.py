@@ -1,4 +1,4 @@
-"""Why an incident was raised, in a sentence."""
+"""Why an incident was raised, in two sentences."""
 
 import functools
 import re
@@ -11,10 +11,7 @@ _PHRASES = 3
 _PLURAL_OF_ONE = re.compile(r"^(1 (?:new |active |neighbouring )?\w+?)(ies|s)\b")
 
 
-def reason(
-    kind: str, totals: Totals, duration: int, evidence: Mapping[str, float], phrases: Mapping[str, str]
-) -> str:
-    """What was seen, and then the features that weighed most."""
+def what_was_seen(kind: str, totals: Totals, duration: int) -> str:
     sources, targets = _estimate(totals.sources, "source"), _estimate(totals.targets, "host")
     flows = _count(totals.flows, "flow") if totals.flows > 1 else ""
     if kind == "port_scan":
@@ -30,14 +27,18 @@ def reason(
     for outcome, count in (("refused", totals.refused), ("unanswered", totals.unanswered)):
         if flows and count * 2 > totals.flows:
             sentence += f", {count / totals.flows:.0%} {outcome}"
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def decisive(evidence: Mapping[str, float], phrases: Mapping[str, str]) -> str:
+    """The features that weighed most, as a sentence to follow the first."""
     telling = (column for column, value in evidence.items() if value or "{" in phrases[column])
     drivers: dict[str, None] = {}
     for column in telling:
         drivers[_phrase(phrases[column], evidence[column])] = None
         if len(drivers) == _PHRASES:
             break
-    sentence = sentence[0].upper() + sentence[1:]
-    return f"{sentence}. Decisive: {'; '.join(drivers)}." if drivers else f"{sentence}."
+    return f" Decisive: {'; '.join(drivers)}." if drivers else ""
 
 
 @functools.lru_cache(4096)

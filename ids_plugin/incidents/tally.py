@@ -21,7 +21,7 @@ SKETCHES = ("hosts", "ports", "connections")
 SUMS = ("slices", "flows", "src_packets", "dst_packets", "src_bytes", "dst_bytes", "unanswered", "refused")
 
 _PARTIES = 8
-_REGISTERS = 1024
+REGISTERS = 1024
 _PARTY = np.dtype(
     [("id", "u8"), ("weight", "i8"), ("packets", "i8"), ("forges", "u1"), ("flow", FLOW)], align=True
 )
@@ -38,7 +38,7 @@ TALLY = np.dtype(
         *((name, "i8") for name in ("first", "last", "judged", *SUMS)),
         ("parties", _PARTY, _PARTIES),
         ("samples", FLOW, SAMPLES),
-        *((name, "u1", _REGISTERS) for name in SKETCHES),  # HyperLogLog
+        *((name, "u1", REGISTERS) for name in SKETCHES),  # HyperLogLog
     ],
     align=True,
 )
@@ -78,19 +78,6 @@ def new_tallies(columns: int, repeatable: bool) -> Tallies:
         state=state,
         key=hash_key(repeatable),
     )
-
-
-@kernel
-def distinct(registers: Array) -> int:
-    """A sketch's estimate. Its standard error is about 3%."""
-    total, empty = 0, 0
-    for register in registers:
-        total += (1 << 52) >> min(register, 52)
-        empty += register == 0
-    estimate = 0.7205 * _REGISTERS**2 * 2.0**52 / total
-    if estimate < 2.5 * _REGISTERS and empty:
-        estimate = _REGISTERS * np.log(_REGISTERS / empty)
-    return round(estimate)
 
 
 @kernel
@@ -158,7 +145,7 @@ def _tally_for(tallies: Tallies, anchor: np.uint64, kind: int, now: int) -> int:
     tally.src_packets = tally.dst_packets = tally.src_bytes = tally.dst_bytes = 0
     for at in range(_PARTIES):
         tally.parties[at].id = tally.parties[at].weight = tally.parties[at].packets = 0
-    for at in range(_REGISTERS):
+    for at in range(REGISTERS):
         tally.hosts[at] = tally.ports[at] = tally.connections[at] = 0
     return slot
 

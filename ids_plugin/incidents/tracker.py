@@ -9,9 +9,10 @@ from ids_plugin.detect.detector import Detector
 from ids_plugin.features.schema import Rows
 from ids_plugin.flow.record import FOREVER, MAX_LATENESS, SECOND
 from ids_plugin.incidents.alert import Alert
-from ids_plugin.incidents.incident import Context, Incident, Story, story_of
+from ids_plugin.incidents.incident import Context, Incident, Opening, Story
 from ids_plugin.incidents.kinds import Kind, kind_named
 from ids_plugin.incidents.policy import Policy
+from ids_plugin.incidents.standing import Reader
 from ids_plugin.incidents.tally import (
     MAX_OPEN,
     OPEN,
@@ -38,6 +39,8 @@ class Tracker:
         self.counts: Counter[str] = Counter()
         self._tallies = new_tallies(len(detector.columns), repeatable)
         self._state = self._tallies.state[0]
+        self._reader = Reader(entries := self._tallies.entries)
+        self._field = {name: entries[name] for name in entries.dtype.names or ()}
         self._open: dict[int, Incident] = {}
         self._by_story: defaultdict[Story, list[Incident]] = defaultdict(list)
         self._kinds: list[Kind] = []
@@ -82,16 +85,12 @@ class Tracker:
     def advance(self, now: int) -> list[Alert]:
         """Say that every row from before this time has been added."""
         alerts: list[Alert] = []
-        due, entries = self._tallies.due, self._tallies.entries
+        due, slices, stages = self._tallies.due, self._field["slices"], self._field["stage"]
         while (moment := int(self._state["next_due"])) < now:
             # The largest goes first, so that it names the incident that smaller ones fold into.
             slots = np.flatnonzero(due == moment)
-            for slot in slots[np.argsort(-entries["slices"][slots], kind="stable")].tolist():
-                alerts += (
-                    self._begin(slot, moment)
-                    if entries[slot]["stage"] == READY
-                    else self._review(slot, moment)
-                )
+            for slot in slots[np.argsort(-slices[slots], kind="stable")].tolist():
+                alerts += self._begin(slot, moment) if stages[slot] == READY else self._review(slot, moment)
             self._state["next_due"] = due.min()
         return alerts
 
@@ -105,40 +104,43 @@ class Tracker:
         return alerts
 
     def _begin(self, slot: int, now: int) -> list[Alert]:
-        tally = self._tallies.entries[slot]
-        kind = self._kinds[tally["kind"]]
-        if rival := self._named_otherwise(tally, kind):
-            rival.folded[kind.name] += int(tally["slices"])
-            _fold(tally, rival.tally, same_far_end=kind.by_target == rival.kind.by_target)
+        kind = self._kinds[self._field["kind"][slot]]
+        standing = self._reader.standing(slot, kind.by_target)
+        opening = Opening(slot, kind, standing, self._tallies.evidence[slot])
+        if rival := self._named_otherwise(opening):
+            rival.folded[kind.name] = rival.folded.get(kind.name, 0) + standing.slices
+            entries = self._tallies.entries
+            _fold(entries[slot], entries[rival.slot], same_far_end=kind.by_target == rival.kind.by_target)
             discard(self._tallies, slot)
             return []
-        tally["stage"] = OPEN
-        incident = self._open[slot] = Incident(tally, kind, self._detector, self._tallies.evidence[slot])
+        self._field["stage"][slot] = OPEN
+        incident = self._open[slot] = Incident(opening, self._reader, self._detector, self.context)
         self._by_story[incident.story].append(incident)
         self.counts["incidents"] += 1
-        alert = incident.alert("open", now, self.context)
+        alert = incident.alert("open", now, standing)
         self._schedule(slot, alert.time + UPDATE_EVERY)
         return [alert]
 
-    def _named_otherwise(self, tally: np.void, kind: Kind) -> Incident | None:
+    def _named_otherwise(self, opening: Opening) -> Incident | None:
         """The open incident that these flows are a smaller part of, under another name.
 
         Once a name has outgrown the incident's own, it was the better one, and gets an incident too.
         """
-        for rival in self._by_story.get(story_of(tally, kind), ()):
-            own = rival.tally["slices"] - rival.folded.total()
-            smaller = rival.folded[kind.name] + tally["slices"] <= own
-            if smaller and rival.tally["judged"] >= tally["judged"] - _SAME_MOMENT:
+        slices, judged = self._field["slices"], self._field["judged"]
+        for rival in self._by_story.get(opening.story(), ()):
+            own = slices[rival.slot] - sum(rival.folded.values())
+            smaller = rival.folded.get(opening.kind.name, 0) + opening.standing.slices <= own
+            if smaller and judged[rival.slot] >= judged[opening.slot] - _SAME_MOMENT:
                 return rival
         return None
 
     def _review(self, slot: int, now: int) -> list[Alert]:
         incident = self._open[slot]
-        quiet_at = int(incident.tally["last"]) + CLOSE_AFTER
+        quiet_at = self._field["last"].item(slot) + CLOSE_AFTER
         if now >= quiet_at:
             return [self._close(slot, now)]
-        changed = incident.tally["slices"] > incident.reported_slices
-        alerts = [incident.alert("update", now, self.context)] if changed else []
+        changed = self._field["slices"][slot] > incident.reported_slices
+        alerts = [incident.alert("update", now)] if changed else []
         self._schedule(slot, min(max(now, incident.reported_at) + UPDATE_EVERY, quiet_at))
         return alerts
 
@@ -148,7 +150,7 @@ class Tracker:
 
     def _close(self, slot: int, now: int) -> Alert:
         incident = self._open.pop(slot)
-        alert = incident.alert("close", max(now, incident.reported_at), self.context)
+        alert = incident.alert("close", max(now, incident.reported_at))
         self._by_story[incident.story].remove(incident)
         if not self._by_story[incident.story]:
             del self._by_story[incident.story]
@@ -159,9 +161,7 @@ class Tracker:
         """Close the smallest incidents early, so that a crowd of them cannot hide a new one."""
         now = int(self._state["clock"])
         alerts = self.advance(now + 1)
-        slots = heapq.nsmallest(
-            MAX_OPEN // 16, self._open, key=lambda slot: int(self._open[slot].tally["src_packets"])
-        )
+        slots = heapq.nsmallest(MAX_OPEN // 16, self._open, key=self._field["src_packets"].item)
         self.counts["closed_early"] += len(slots)
         return alerts + [self._close(slot, now) for slot in slots]
 

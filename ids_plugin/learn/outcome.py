@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from ids_plugin.flow.record import as_records
 from ids_plugin.incidents.alert import Alert
 from ids_plugin.incidents.kinds import BENIGN
 from ids_plugin.learn.captures import Capture
@@ -33,7 +32,7 @@ class Outcome(NamedTuple):
 
 def outcome_of(capture: Capture, alerts: Iterable[Alert]) -> Outcome:
     opened = [alert for alert in alerts if alert.state == "open"]
-    right = [alert for alert in opened if capture.is_attack(np.array([alert.flow]))[0]]
+    right = [alert for alert in opened if capture.is_attack(as_records([alert.flow]))[0]]
     unknowable = capture.mixed and capture.kind != BENIGN
     return Outcome(
         capture,

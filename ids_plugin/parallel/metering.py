@@ -3,12 +3,10 @@
 import threading
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from ids_plugin.capture.frames import Frames
 from ids_plugin.compiled import Array
 from ids_plugin.decode.decoder import NO_DATA
-from ids_plugin.flow.record import FOREVER, SECOND, Cuts, FlowBatch
+from ids_plugin.flow.record import FOREVER, SECOND, Cuts, Flow, FlowBatch
 from ids_plugin.meters.meter import Meter, MeterOptions
 from ids_plugin.meters.registry import open_meter
 from ids_plugin.meters.source import FlowSource
@@ -70,7 +68,7 @@ class Metering:
         """For the first stage to yield."""
         return later(job, self.stages - 2)
 
-    def describe(self, flow: np.void) -> Subscriber | None:
+    def describe(self, flow: Flow) -> Subscriber | None:
         with self._following:
             return self.source.subscribers.describe(flow)
 

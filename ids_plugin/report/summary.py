@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ids_plugin.formats.eve import timestamp
+from ids_plugin.formats.fields import timestamp
 from ids_plugin.incidents.alert import Alert
 
 MAX_LISTED = 1000
@@ -21,19 +21,18 @@ _MAX_SHOWN = 25
 class IncidentList:
     def __init__(self) -> None:
         self.by_kind: Counter[str] = Counter()
-        self._largest: list[tuple[int, int, dict[str, Any]]] = []
+        self._largest: list[tuple[int, int, Alert]] = []
 
     def add(self, alerts: Iterable[Alert]) -> None:
         for alert in alerts:
             if alert.state == "close":
                 self.by_kind[alert.kind.name] += 1
                 keep = heapq.heappush if len(self._largest) < MAX_LISTED else heapq.heappushpop
-                keep(self._largest, (alert.totals.src_packets, self.by_kind.total(), _line(alert)))
+                keep(self._largest, (alert.totals.src_packets, self.by_kind.total(), alert))
 
     def in_order(self) -> list[dict[str, Any]]:
-        return sorted(
-            (line for *_, line in self._largest), key=lambda line: (line["start"], line["incident"])
-        )
+        lines = (_line(alert) for *_, alert in self._largest)
+        return sorted(lines, key=lambda line: (line["start"], line["incident"]))
 
 
 def _line(alert: Alert) -> dict[str, Any]:

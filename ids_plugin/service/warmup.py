@@ -16,7 +16,7 @@ from ids_plugin.detect.detector import Detector, Verdicts
 from ids_plugin.exports.collector import Collector
 from ids_plugin.exports.logs.reader import LogReader
 from ids_plugin.exports.templates import Origin
-from ids_plugin.flow.record import FLOW, SECOND, UDP, UPLINK
+from ids_plugin.flow.record import FLOW, SECOND, UDP, UPLINK, as_flow
 from ids_plugin.formats.messages import to_messages
 from ids_plugin.incidents.policy import Policy
 from ids_plugin.parallel.shedding import fair_sample
@@ -71,7 +71,7 @@ def warm_up(detector: Detector, settings: Settings) -> None:
             to_messages(alerts, settings.format, settings.host)
             flow = np.zeros(1, FLOW)
             flow["session"], flow["marks"] = 1, UPLINK
-            trial.source.subscribers.describe(flow[0])
+            trial.source.subscribers.describe(as_flow(flow[0]))
             fair_sample(flow, 1)
 
 

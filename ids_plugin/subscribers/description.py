@@ -3,30 +3,28 @@
 from dataclasses import replace
 from ipaddress import IPv4Address, IPv6Address, IPv6Network
 
-import numpy as np
-
 from ids_plugin.compiled import Record
-from ids_plugin.flow.address import to_address
-from ids_plugin.flow.record import DOWNLINK, DST_TUNNEL, HAS_QFI, SRC_TUNNEL, UPLINK
+from ids_plugin.flow.address import address_text, to_address
+from ids_plugin.flow.record import DOWNLINK, DST_TUNNEL, HAS_QFI, SRC_TUNNEL, UPLINK, Flow
 from ids_plugin.flow.tunnel import NO_TEID, uplink_teid
 from ids_plugin.subscribers.subscriber import Slice, Subscriber
 
 _NO_DIFFERENTIATOR = 0xFFFFFF
 
 
-def from_flow(flow: Record) -> Subscriber | None:
+def from_flow(flow: Flow) -> Subscriber | None:
     """What the packets alone say."""
-    marks, seen = int(flow["marks"]), int(uplink_teid(np.array([flow]))[0])
+    marks, seen = flow["marks"], uplink_teid(flow)
     teid = None if seen == NO_TEID else seen
-    qfi = int(flow["qfi"]) if marks & HAS_QFI else None
+    qfi = flow["qfi"] if marks & HAS_QFI else None
     if not marks & (UPLINK | DOWNLINK):
         return None if teid is None else Subscriber(teid=teid, qfi=qfi)
-    return Subscriber("source" if marks & UPLINK else "target", str(_address(flow)), teid, qfi)
+    return Subscriber("source" if marks & UPLINK else "target", address_text(*_address(flow)), teid, qfi)
 
 
-def with_session(subscriber: Subscriber, flow: Record, session: Record, ledger: Record) -> Subscriber:
+def with_session(subscriber: Subscriber, flow: Flow, session: Record, ledger: Record) -> Subscriber:
     """Add what PFCP said, but for the personal identifiers."""
-    marks = int(flow["marks"])
+    marks = flow["marks"]
     uplink_seen = marks & (SRC_TUNNEL if marks & UPLINK else DST_TUNNEL)
     # A flow between two subscribers passes through the tunnels of both.
     teid = (
@@ -42,13 +40,12 @@ def with_session(subscriber: Subscriber, flow: Record, session: Record, ledger: 
     )
 
 
-def _address(flow: Record) -> IPv4Address | IPv6Address:
-    side = "src" if flow["marks"] & UPLINK else "dst"
-    return to_address(flow[f"{side}_hi"], flow[f"{side}_lo"])
+def _address(flow: Flow) -> tuple[int, int]:
+    return (flow["src_hi"], flow["src_lo"]) if flow["marks"] & UPLINK else (flow["dst_hi"], flow["dst_lo"])
 
 
-def _real_address(flow: Record, addresses: Record) -> str:
-    seen = _address(flow)
+def _real_address(flow: Flow, addresses: Record) -> str:
+    seen = to_address(*_address(flow))
     own: list[IPv4Address | IPv6Address] = [IPv4Address(int(addresses["ipv4"]))] if addresses["ipv4"] else []
     if addresses["prefix"]:
         announced = to_address(addresses["hi"], addresses["lo"])

@@ -1,6 +1,6 @@
 """What an alert says about a subscriber."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 
@@ -31,6 +31,8 @@ class Subscriber:
 
     def as_dict(self) -> dict[str, Any]:
         """The value of `ids.subscriber`, without the keys that are unknown."""
-        return asdict(
-            self, dict_factory=lambda items: {key: value for key, value in items if value is not None}
-        )
+        return _known(self) | ({"slice": _known(self.slice)} if self.slice else {})
+
+
+def _known(record: Subscriber | Slice) -> dict[str, Any]:
+    return {key: value for key, value in vars(record).items() if value is not None}

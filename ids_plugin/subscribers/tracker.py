@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ids_plugin.compiled import Array, Record
+from ids_plugin.compiled import Array
 from ids_plugin.errors import IdsError
-from ids_plugin.flow.record import SRC_TUNNEL
+from ids_plugin.flow.record import SRC_TUNNEL, Flow
 from ids_plugin.flow.slots import new_index
 from ids_plugin.subscribers.batch import HEADROOM, follow_batch
 from ids_plugin.subscribers.claims import numbered, reindex
@@ -66,10 +66,10 @@ class Subscribers:
                 break
         orient(self._plan, packets)
 
-    def describe(self, flow: Record) -> Subscriber | None:
-        """The subscriber on one side of a FLOW record, or None if the flow has nothing to do with one."""
+    def describe(self, flow: Flow) -> Subscriber | None:
+        """The subscriber on one side of a flow, or None if the flow has nothing to do with one."""
         subscriber = from_flow(flow)
-        slot = numbered(self._table, int(flow["session"])) if flow["session"] else 0
+        slot = numbered(self._table, flow["session"]) if flow["session"] else 0
         if not subscriber or not slot:
             return subscriber
         session = self._table.sessions[slot]
@@ -97,9 +97,9 @@ class Subscribers:
         self._imsis = self._imsis or Imsis(repeatable=not self._live)
         self._imsis.number(records)
 
-    def describe_exported(self, flow: Record) -> Subscriber | None:
+    def describe_exported(self, flow: Flow) -> Subscriber | None:
         subscriber = from_flow(flow)
-        supi = self._imsis.supi(int(flow["session"])) if self._imsis else None
+        supi = self._imsis.supi(flow["session"]) if self._imsis else None
         try:
             return replace(subscriber, supi=self._shown(supi)) if subscriber and supi else subscriber
         except IdsError as error:  # Nothing foretold that a key would be needed, and the alert matters more.

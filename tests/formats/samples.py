@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ids_plugin.flow.address import halves
-from ids_plugin.flow.record import FLOW, SECOND, TCP
+from ids_plugin.flow.record import FLOW, SECOND, TCP, as_flow
 from ids_plugin.formats.health import HealthEvent
 from ids_plugin.incidents.alert import Alert, Totals
 from ids_plugin.incidents.kinds import KINDS, kind_named
@@ -26,7 +26,7 @@ def flow(source=UE, target=SERVER, **fields):
     usual = {"protocol": TCP, "src_port": 40000, "dst_port": 443, "flow_id": 2**52 - 1, "first": TIME}
     for name, value in (usual | fields).items():
         record[name] = value
-    return record
+    return as_flow(record)
 
 
 def alert(kind="syn_flood", **changes):

@@ -4,7 +4,7 @@ import numpy as np
 
 from ids_plugin.capture.frames import FRAME, RAW, Frames
 from ids_plugin.decode.decoder import Decoder
-from ids_plugin.flow.record import FLOW, SECOND
+from ids_plugin.flow.record import FLOW, SECOND, as_flow
 from ids_plugin.subscribers.settings import SubscriberSettings
 from ids_plugin.subscribers.tracker import Subscribers
 
@@ -24,7 +24,7 @@ def flow_of(packet):
     for name in set(FLOW.names) & set(packet.dtype.names):
         flow[name] = packet[name]
     flow["src_teid"] = packet["teid"]
-    return flow
+    return as_flow(flow)
 
 
 class Probe:

@@ -20,7 +20,7 @@ from benchmarks import inputs
 from benchmarks.process import Cost, cost
 from benchmarks.stages import stage_seconds
 from ids_plugin.detect.bundle import read_manifest, shipped_models
-from ids_plugin.features.schema import SCHEMAS
+from ids_plugin.features.registry import SCHEMAS
 from ids_plugin.formats.registry import FORMATS
 from training.probe.results import markdown
 

@@ -17,7 +17,8 @@ from ids_plugin.compiled import Array
 from ids_plugin.detect.bundle import load_detector
 from ids_plugin.detect.detector import Detector, Verdicts
 from ids_plugin.features.encoding import one_hot
-from ids_plugin.features.schema import SCHEMAS, Schema, load_schema
+from ids_plugin.features.registry import SCHEMAS
+from ids_plugin.features.schema import Schema, load_schema
 from ids_plugin.flow.address import IPV4_MAPPED
 from ids_plugin.flow.record import ACK, PACKET, PSH, SECOND, SYN, TCP
 from ids_plugin.pipeline import Pipeline

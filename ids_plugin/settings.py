@@ -11,7 +11,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from ids_plugin.exports.settings import ExportSettings
 from ids_plugin.formats.registry import FORMATS
 from ids_plugin.incidents.policy import Policy
-from ids_plugin.sinks.settings import SinkSettings
+from ids_plugin.meters.registry import METERS
+from ids_plugin.sinks.registry import AnySink
 from ids_plugin.subscribers.settings import SubscriberSettings
 
 
@@ -104,9 +105,7 @@ SMALLEST_LIMITS = Limits(flows=1 << 10, windows=1 << 16, records=1 << 14)
 class Settings(_Section):
     model: str = Field(default="probe", description="A shipped model's name, or a bundle's folder.")
     profile: str = Field(default="balanced", description="One of the model's profiles.")
-    meter: Literal["native", "nfstream"] = Field(
-        default="native", description="What turns packets into flows."
-    )
+    meter: Literal[*METERS] = Field(default="native", description="What turns packets into flows.")  # type: ignore[valid-type]
     workers: int = Field(
         default=1, ge=1, le=64, description="How many cores `run` and `replay` may keep busy."
     )
@@ -128,7 +127,7 @@ class Settings(_Section):
     )
     capture: CaptureSettings = Field(default_factory=CaptureSettings, description="Where packets come from.")
     exports: ExportSettings = Field(default_factory=ExportSettings, description="Flow exports and logs.")
-    sinks: tuple[SinkSettings, ...] = Field(
+    sinks: tuple[AnySink, ...] = Field(
         default=(), description="Where events go. With none, to standard output."
     )
     alerts: Policy = Field(default_factory=Policy, description="Which verdicts may become incidents.")

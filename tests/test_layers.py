@@ -12,8 +12,8 @@ LAYERS = [
     "compiled errors spelling wire",
     "flow",
     # What a setting may say, which every stage needs to know.
-    "settings exports.settings sinks.settings subscribers.settings incidents.kinds incidents.policy "
-    "formats.registry",
+    "settings exports.settings subscribers.settings incidents.kinds incidents.policy "
+    "meters.registry formats.registry sinks.registry",
     "capture",
     "decode",
     "subscribers",

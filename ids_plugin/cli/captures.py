@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from ids_plugin.cli import options
+from ids_plugin.features.registry import SCHEMAS
 
 
 @click.command()
@@ -65,7 +66,7 @@ def replay(
     default="flow",
     show_default=True,
     metavar="NAME",
-    help="flow, or a model's rows: probe, 5g-nidd, unsw-nb15, nsl-kdd.",
+    help=f"flow, or a model's rows: {', '.join(SCHEMAS)}.",
 )
 @options.meter
 @options.in_captures

@@ -11,6 +11,7 @@ import click
 
 from ids_plugin.cli import options
 from ids_plugin.errors import UsageError
+from ids_plugin.features.registry import SCHEMAS
 
 if TYPE_CHECKING:
     from ids_plugin.detect.graph import Graph
@@ -42,7 +43,7 @@ _relabel = click.option(
 _page = click.option("--report", "page", type=options.OUTPUT_FILE, help="Also write an HTML page here.")
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 _FITTING = [
-    click.option("--schema", required=True, metavar="NAME", help="probe, 5g-nidd, unsw-nb15 or nsl-kdd."),
+    click.option("--schema", required=True, metavar="NAME", help=f"One of {', '.join(SCHEMAS)}."),
     _data,
     click.option(
         "--protocol",

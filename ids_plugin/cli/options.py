@@ -8,6 +8,7 @@ import click
 
 from ids_plugin.errors import UsageError
 from ids_plugin.formats.registry import FORMATS
+from ids_plugin.meters.registry import METERS
 
 if TYPE_CHECKING:
     from ids_plugin.settings import Settings
@@ -25,7 +26,7 @@ profile = click.option(
 )
 meter = click.option(
     "--meter",
-    type=click.Choice(["native", "nfstream"]),
+    type=click.Choice(list(METERS)),
     help="nfstream is slower, and names applications.  [default: native]",
 )
 workers = click.option(

@@ -16,7 +16,7 @@ from ids_plugin.formats.eve import format_alert
 from ids_plugin.formats.messages import to_messages
 from ids_plugin.incidents.alert import Alert
 from ids_plugin.settings import Settings
-from ids_plugin.sinks.settings import FileSettings
+from ids_plugin.sinks.lines import FileSettings
 
 _AT_ONCE = 256  # Thousands of incidents may close together.
 

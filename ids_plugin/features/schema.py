@@ -9,14 +9,8 @@ from typing import NamedTuple, Protocol
 from ids_plugin.compiled import Array
 from ids_plugin.errors import UsageError
 from ids_plugin.features.encoding import Categories, Encoder
+from ids_plugin.features.registry import SCHEMAS
 from ids_plugin.flow.record import FOREVER, Cuts
-
-SCHEMAS = {
-    "probe": "ids_plugin.features.probe.extractor:SCHEMA",
-    "5g-nidd": "ids_plugin.features.datasets.nidd_rows:SCHEMA",
-    "unsw-nb15": "ids_plugin.features.datasets.unsw_rows:SCHEMA",
-    "nsl-kdd": "ids_plugin.features.datasets.kdd_rows:SCHEMA",
-}
 
 
 class Rows(NamedTuple):

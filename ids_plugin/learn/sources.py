@@ -11,7 +11,8 @@ import pandas as pd
 
 from ids_plugin.compiled import Array
 from ids_plugin.errors import IdsError, UsageError
-from ids_plugin.features.schema import SCHEMAS, Schema, load_schema
+from ids_plugin.features.registry import SCHEMAS
+from ids_plugin.features.schema import Schema, load_schema
 from ids_plugin.learn.captures import Capture, is_labelled_log, read_captures
 from ids_plugin.learn.datasets import DATASETS
 from ids_plugin.learn.examples import concatenated, examples_of

@@ -1,8 +1,10 @@
 """The meters by name. Each is imported only when it is used."""
 
 import pkgutil
+from typing import TYPE_CHECKING
 
-from ids_plugin.meters.meter import Meter, MeterOptions
+if TYPE_CHECKING:
+    from ids_plugin.meters.meter import Meter, MeterOptions
 
 METERS = {
     "native": "ids_plugin.meters.native:NativeMeter",
@@ -10,6 +12,6 @@ METERS = {
 }
 
 
-def open_meter(name: str, options: MeterOptions) -> Meter:
+def open_meter(name: str, options: "MeterOptions") -> "Meter":
     meter: Meter = pkgutil.resolve_name(METERS[name])(options)
     return meter

@@ -21,8 +21,8 @@ from ids_plugin.exports.source import require_exportable
 from ids_plugin.pipeline import schema_for
 from ids_plugin.service.state import keeps_state
 from ids_plugin.settings import Settings, host_and_port
-from ids_plugin.sinks.fanout import make_link
-from ids_plugin.sinks.settings import FileSettings, SinkSettings
+from ids_plugin.sinks.lines import FileSettings
+from ids_plugin.sinks.settings import SinkSettings
 from ids_plugin.subscribers.identity import load_key
 
 
@@ -94,7 +94,7 @@ def _log(path: Path, settings: Settings) -> Iterator[Result]:
 
 
 def _sink(sink: SinkSettings, settings: Settings) -> Iterator[Result]:
-    make_link(sink, settings.host)
+    sink.link(settings.host)
     if isinstance(sink, FileSettings):
         if sink.path.is_dir():
             raise IdsError(f"{sink.path} is a folder; name a file in it")

@@ -23,7 +23,7 @@ from ids_plugin.service.state import locked_state
 from ids_plugin.service.warmup import warm_up
 from ids_plugin.settings import Settings
 from ids_plugin.sinks.fanout import Sinks
-from ids_plugin.sinks.settings import StdoutSettings
+from ids_plugin.sinks.lines import StdoutSettings
 
 log = logging.getLogger(__name__)
 

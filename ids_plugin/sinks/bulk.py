@@ -5,16 +5,19 @@ import re
 import time
 from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
 
 import orjson
+from pydantic import Field, field_validator, model_validator
 
+from ids_plugin.sinks.credentials import SECRET_KEYS
+from ids_plugin.sinks.endpoint import Endpoint
 from ids_plugin.sinks.http_client import Client
 from ids_plugin.sinks.index_template import index_template
 from ids_plugin.sinks.link import Link
-from ids_plugin.sinks.message import Message, moment_of
-from ids_plugin.sinks.settings import BulkSettings
-from ids_plugin.sinks.store import Entry
+from ids_plugin.sinks.message import Entry, Message, moment_of
+from ids_plugin.sinks.settings import NetworkSettings
 
 BUSY_PAUSES = (0.1, 0.3, 1.0)
 """Seconds before each further try at a busy cluster. After the last, it counts as away."""
@@ -27,6 +30,71 @@ _REMEDIES = {
     404: "check the url, and that the cluster may create the index",
     413: "let the server or its proxy take requests of 1 MiB",
 }
+
+
+class BulkSettings(NetworkSettings):
+    """OpenSearch or Elasticsearch, through the bulk API."""
+
+    type: Literal["bulk"] = Field(default="bulk", description="Send to OpenSearch or Elasticsearch.")
+    url: str = Field(description="Such as https://search.example.net:9200. A proxy's path may follow.")
+    index: str = Field(
+        default="ids-plugin",
+        description="Events go to INDEX-YYYY.MM.DD, by their own date. Nothing else should be named INDEX-*.",
+    )
+    template: bool = Field(
+        default=True, description="Whether to install our index template, if there is none named INDEX."
+    )
+    username: str | None = Field(
+        default=None, min_length=1, description="The account. It needs password_file or password_env."
+    )
+    password_file: Path | None = Field(default=None, description="A file that holds the password.")
+    password_env: str | None = Field(
+        default=None, min_length=1, description="The name of an environment variable that holds it."
+    )
+    api_key_file: Path | None = Field(
+        default=None, description="A file that holds an Elasticsearch API key, in its encoded form."
+    )
+    api_key_env: str | None = Field(
+        default=None, min_length=1, description="The name of an environment variable that holds one."
+    )
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint.parse_http(self.url)
+
+    @property
+    def name(self) -> str:
+        return f"{self.endpoint}/{self.index}"
+
+    @field_validator("url")
+    @classmethod
+    def _url_parses(cls, url: str) -> str:
+        Endpoint.parse_http(url)
+        return url
+
+    @field_validator("index")
+    @classmethod
+    def _index_is_plain(cls, index: str) -> str:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,199}", index):
+            raise ValueError(
+                f"{index!r:.80} cannot begin an index name; use up to 200 of a-z, 0-9, dot, hyphen and "
+                "underscore, starting with a letter or digit"
+            )
+        return index
+
+    @model_validator(mode="after")
+    def _has_one_safe_login(self) -> Self:
+        secrets = [key for key in SECRET_KEYS if getattr(self, key)]
+        if len(secrets) > 1:
+            raise ValueError(f"{secrets[0]} and {secrets[1]} are both given; keep one")
+        if bool(self.username) != bool(self.password_file or self.password_env):
+            raise ValueError("username goes with password_file or password_env; give both or neither")
+        if secrets and self.endpoint.transport == "http" and not self.endpoint.is_loopback:
+            raise ValueError("http:// would show the login to anyone on the path; use https://")
+        return self
+
+    def link(self, host: str) -> Link:
+        return BulkLink(self)
 
 
 class Outcome(NamedTuple):

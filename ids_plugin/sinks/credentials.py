@@ -4,14 +4,18 @@ import base64
 import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ids_plugin.errors import UsageError
-from ids_plugin.sinks.settings import SECRET_KEYS, BulkSettings
 
+if TYPE_CHECKING:
+    from ids_plugin.sinks.bulk import BulkSettings
+
+SECRET_KEYS = ("password_file", "password_env", "api_key_file", "api_key_env")
 _MAX_BYTES = 4096
 
 
-def authorization(settings: BulkSettings) -> dict[str, str]:
+def authorization(settings: "BulkSettings") -> dict[str, str]:
     """The HTTP header, if there is a login."""
     key = next((key for key in SECRET_KEYS if getattr(settings, key)), None)
     if not key:

@@ -9,37 +9,13 @@ from pathlib import Path
 from typing import Self
 
 from ids_plugin.errors import IdsError, UsageError
-from ids_plugin.sinks.bulk import BulkLink
 from ids_plugin.sinks.courier import POLL_SECONDS, Courier
-from ids_plugin.sinks.lines import FileLink, StdoutLink
-from ids_plugin.sinks.link import Link
 from ids_plugin.sinks.message import Message
-from ids_plugin.sinks.settings import (
-    BulkSettings,
-    FileSettings,
-    SinkSettings,
-    SpooledSettings,
-    StdoutSettings,
-    SyslogSettings,
-)
+from ids_plugin.sinks.settings import SinkSettings, SpooledSettings
 from ids_plugin.sinks.spool import CHUNK, MEMORY_BYTES, MIB, Counters, Spool
-from ids_plugin.sinks.syslog import syslog_link
 from ids_plugin.sinks.troubles import Trouble, Troubles
 
 CLOSE_SECONDS = 5.0
-
-
-def make_link(settings: SinkSettings, host: str) -> Link:
-    """Checks the settings, TLS files included, and touches neither the receiver nor the spool."""
-    match settings:
-        case StdoutSettings():
-            return StdoutLink()
-        case FileSettings():
-            return FileLink(settings.path)
-        case SyslogSettings():
-            return syslog_link(settings, host)
-        case BulkSettings():
-            return BulkLink(settings)
 
 
 def spool_path(state_dir: Path, sink_name: str) -> Path:
@@ -65,7 +41,7 @@ class Sinks:
             for sink in settings:
                 if sink.name in self._couriers:
                     raise UsageError(f"the sink {sink.name} is listed twice; remove one")
-                link, troubles = make_link(sink, host), Troubles(sink.name)
+                link, troubles = sink.link(host), Troubles(sink.name)
                 if state_dir and isinstance(sink, SpooledSettings):
                     spool = Spool(spool_path(state_dir, sink.name), sink.spool_mb * MIB, troubles)
                 else:

@@ -3,10 +3,13 @@
 import http.client
 import socket
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from ids_plugin.sinks.credentials import authorization
-from ids_plugin.sinks.settings import BulkSettings
 from ids_plugin.sinks.tls import client_context
+
+if TYPE_CHECKING:
+    from ids_plugin.sinks.bulk import BulkSettings
 
 TIMEOUT_SECONDS = 20
 _MAX_REPLY_BYTES = 4 << 20
@@ -15,7 +18,7 @@ _MAX_REPLY_BYTES = 4 << 20
 class Client:
     """Reads the login and the TLS files when it is made, and contacts nobody until asked."""
 
-    def __init__(self, settings: BulkSettings) -> None:
+    def __init__(self, settings: "BulkSettings") -> None:
         self._endpoint = settings.endpoint
         self._server_name = settings.server_name or self._endpoint.host
         self._login = authorization(settings)

@@ -5,12 +5,43 @@ import select
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
 
 from ids_plugin.sinks.link import Link
-from ids_plugin.sinks.store import Entry
+from ids_plugin.sinks.message import Entry
+from ids_plugin.sinks.settings import SinkSettings, SpooledSettings
 
 STDOUT = 1
 ROTATION_SECONDS = 0.5
+
+
+class StdoutSettings(SinkSettings):
+    """One event a line on standard output."""
+
+    type: Literal["stdout"] = Field(default="stdout", description="Write to standard output.")
+
+    @property
+    def name(self) -> str:
+        return "stdout"
+
+    def link(self, host: str) -> Link:
+        return StdoutLink()
+
+
+class FileSettings(SpooledSettings):
+    """One event a line, appended to a file that logrotate may rotate."""
+
+    type: Literal["file"] = Field(default="file", description="Append to a file.")
+    path: Path = Field(description="The file. It is created with mode 0640.")
+
+    @property
+    def name(self) -> str:
+        return f"file://{self.path.absolute()}"
+
+    def link(self, host: str) -> Link:
+        return FileLink(self.path)
 
 
 class StdoutLink(Link):

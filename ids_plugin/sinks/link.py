@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from ids_plugin.sinks.store import Entry
+from ids_plugin.sinks.message import Entry
 
 
 class Link(ABC):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 # With the longest syslog header, this still fits rsyslog's default limit of 8,096 bytes.
 MAX_TEXT_BYTES = 7000
@@ -21,6 +22,13 @@ class Message:
     """As in EVE: 1 is the worst, 3 the mildest."""
     expendable: bool
     """True for an incident's updates, which a full spool drops before anything else."""
+
+
+class Entry(NamedTuple):
+    """A message with its sink's running number, which a repeat keeps."""
+
+    number: int
+    message: Message
 
 
 def moment_of(message: Message) -> datetime:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ids_plugin.sinks.message import MAX_TEXT_BYTES, Message
-from ids_plugin.sinks.store import Amount, DamagedStoreError, Entry, Store
+from ids_plugin.sinks.message import MAX_TEXT_BYTES, Entry, Message
+from ids_plugin.sinks.store import Amount, DamagedStoreError, Store
 from ids_plugin.sinks.troubles import Troubles
 
 MIB = 1 << 20

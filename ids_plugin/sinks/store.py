@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ids_plugin.errors import IdsError, UsageError
-from ids_plugin.sinks.message import Message
+from ids_plugin.sinks.message import Entry, Message
 
 FORMAT_VERSION = 1
 ROW_OVERHEAD = 32
@@ -38,13 +38,6 @@ WHERE typeof(number) || typeof(time) || typeof(severity) || typeof(expendable) |
     != 'integerintegerintegerintegerblob'
 UNION ALL SELECT 1 FROM sqlite_sequence WHERE typeof(seq) != 'integer'
 """
-
-
-class Entry(NamedTuple):
-    """A message with its sink's running number, which a repeat keeps."""
-
-    number: int
-    message: Message
 
 
 class Amount(NamedTuple):

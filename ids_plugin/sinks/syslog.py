@@ -7,12 +7,23 @@ import termios
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Literal, Self
 
+from pydantic import Field, field_validator, model_validator
+
+from ids_plugin.sinks.endpoint import Endpoint
 from ids_plugin.sinks.link import Link
-from ids_plugin.sinks.settings import SyslogSettings
-from ids_plugin.sinks.store import Entry
+from ids_plugin.sinks.message import Entry
+from ids_plugin.sinks.settings import NetworkSettings
 from ids_plugin.sinks.syslog_format import SyslogFormat
 from ids_plugin.sinks.tls import client_context
+
+Header = Literal["rfc5424", "rfc3164"]
+Framing = Literal["octet-counting", "line-feed"]
+Facility = Literal[
+    "user", "daemon", "auth", "authpriv",
+    "local0", "local1", "local2", "local3", "local4", "local5", "local6", "local7",
+]  # fmt: skip
 
 DEAD_SECONDS = 20
 CONNECT_SECONDS = 10
@@ -29,6 +40,49 @@ _STREAM_OPTIONS = (
     # A backlog belongs in the spool, where it is safe, and not in the kernel.
     (socket.SOL_SOCKET, socket.SO_SNDBUF, 128 * 1024),
 )
+
+
+class SyslogSettings(NetworkSettings):
+    """A syslog receiver, on this machine or another."""
+
+    type: Literal["syslog"] = Field(default="syslog", description="Send to a syslog receiver.")
+    address: str = Field(
+        default="unix:///dev/log",
+        description="udp://HOST[:514], tcp://HOST[:514], tls://HOST[:6514] or unix:///PATH.",
+    )
+    header: Header | None = Field(
+        default=None, description="Unless set, rfc3164 on a local socket and rfc5424 elsewhere."
+    )
+    framing: Framing | None = Field(
+        default=None,
+        description="TCP and TLS only. Unless set, line-feed for rfc3164 over TCP, otherwise octet-counting.",
+    )
+    facility: Facility = Field(default="local0", description="The syslog facility.")
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint.parse(self.address)
+
+    @property
+    def name(self) -> str:
+        return str(self.endpoint)
+
+    @field_validator("address")
+    @classmethod
+    def _address_parses(cls, address: str) -> str:
+        Endpoint.parse(address)
+        return address
+
+    @model_validator(mode="after")
+    def _keys_suit_the_transport(self) -> Self:
+        transport = self.endpoint.transport
+        if self.framing and transport not in ("tcp", "tls"):
+            raise ValueError("framing applies only to a tcp:// or tls:// address; remove it")
+        return self
+
+    def link(self, host: str) -> Link:
+        kinds = {"unix": LocalLink, "udp": UdpLink, "tcp": TcpLink, "tls": TlsLink}
+        return kinds[self.endpoint.transport](self, host)
 
 
 class _SocketLink(Link):
@@ -144,8 +198,3 @@ class TlsLink(TcpLink):
     def _say_farewell(self) -> None:
         assert isinstance(self._socket, ssl.SSLSocket)
         self._socket.unwrap()  # the close_notify that RFC 5425 requires
-
-
-def syslog_link(settings: SyslogSettings, host: str) -> Link:
-    kinds = {"unix": LocalLink, "udp": UdpLink, "tcp": TcpLink, "tls": TlsLink}
-    return kinds[settings.endpoint.transport](settings, host)

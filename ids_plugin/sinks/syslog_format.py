@@ -1,10 +1,12 @@
 """Syslog headers (RFC 5424, RFC 3164) and framing (RFC 6587, RFC 5425)."""
 
 import re
+from typing import TYPE_CHECKING
 
-from ids_plugin.sinks.message import moment_of
-from ids_plugin.sinks.settings import SyslogSettings
-from ids_plugin.sinks.store import Entry
+from ids_plugin.sinks.message import Entry, moment_of
+
+if TYPE_CHECKING:
+    from ids_plugin.sinks.syslog import SyslogSettings
 
 APP_NAME = "ids-plugin"
 FACILITIES = {"user": 1, "daemon": 3, "auth": 4, "authpriv": 10} | {f"local{n}": 16 + n for n in range(8)}
@@ -16,7 +18,7 @@ LAST_SEQUENCE_ID = 2**31 - 1
 class SyslogFormat:
     """Turns entries into the bytes that one receiver expects."""
 
-    def __init__(self, settings: SyslogSettings, host: str) -> None:
+    def __init__(self, settings: "SyslogSettings", host: str) -> None:
         transport = settings.endpoint.transport
         self._local = transport == "unix"
         self._header = settings.header or ("rfc3164" if self._local else "rfc5424")

@@ -16,7 +16,7 @@ from ids_plugin.replay import replay
 from ids_plugin.settings import Settings
 from ids_plugin.sinks.fanout import Sinks
 from ids_plugin.sinks.message import MAX_TEXT_BYTES
-from ids_plugin.sinks.settings import SyslogSettings
+from ids_plugin.sinks.syslog import SyslogSettings
 from ids_plugin.synthetic.demo import write_demo
 from tests.formats.readers import READERS
 from tests.formats.samples import AWKWARD, HEALTH, TIME, alert, largest, variety

@@ -19,7 +19,7 @@ from ids_plugin.pipeline import Pipeline
 from ids_plugin.service.daemon import POLL_SECONDS
 from ids_plugin.service.own_traffic import allowing_own_traffic
 from ids_plugin.settings import Settings
-from ids_plugin.sinks.settings import SyslogSettings
+from ids_plugin.sinks.syslog import SyslogSettings
 from ids_plugin.synthetic.script import Ends, Script, client_ports, ipv4
 from tests.service.traffic import START, capture_file, feed
 from tests.subscribers.messages import SMF, UPF, Session

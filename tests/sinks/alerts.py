@@ -47,7 +47,8 @@ def python(script, *arguments, prefix=(), **streams):
     """Starts a script that has the sinks' API and these helpers at hand."""
     imports = (
         "import sys\nfrom pathlib import Path\nfrom ids_plugin.sinks.fanout import Sinks\n"
-        "from ids_plugin.sinks.settings import *\nfrom tests.sinks.alerts import *\n"
+        "from ids_plugin.sinks.lines import *\nfrom ids_plugin.sinks.syslog import SyslogSettings\n"
+        "from ids_plugin.sinks.bulk import BulkSettings\nfrom tests.sinks.alerts import *\n"
     )
     command = [*prefix, sys.executable, "-c", imports + script, *arguments]
     return subprocess.Popen(command, cwd=Path(__file__).parents[2], **streams)

@@ -8,10 +8,9 @@ from pydantic import ValidationError
 from ids_plugin.errors import IdsError, UsageError
 from ids_plugin.formats.messages import to_messages
 from ids_plugin.sinks import bulk
-from ids_plugin.sinks.fanout import Sinks, make_link
-from ids_plugin.sinks.message import MAX_TEXT_BYTES
-from ids_plugin.sinks.settings import BulkSettings
-from ids_plugin.sinks.store import Entry
+from ids_plugin.sinks.bulk import BulkSettings
+from ids_plugin.sinks.fanout import Sinks
+from ids_plugin.sinks.message import MAX_TEXT_BYTES, Entry
 from tests.formats.samples import alert
 from tests.sinks.alerts import alerts, next_trouble, only_counters
 from tests.sinks.cluster import BUSY, Cluster, raw_reply
@@ -52,7 +51,7 @@ def test_cef_is_wrapped_in_a_document(cluster):
 
 
 def test_the_largest_request_is_under_a_mebibyte(cluster):
-    link = make_link(BulkSettings(url=cluster.url, index="x" * 200), "probe-1")
+    link = BulkSettings(url=cluster.url, index="x" * 200).link("probe-1")
     assert len(link._item(alerts(0, 1, size=MAX_TEXT_BYTES)[0])) * link.batch_size < 1 << 20
 
 
@@ -83,7 +82,7 @@ def test_an_account_that_may_not_manage_templates_is_told_the_remedy(cluster):
 def test_only_the_events_that_found_it_busy_are_sent_again(cluster):
     cluster.faults = {1: [BUSY, BUSY], 2: [(400, "mapper_parsing_exception")], 3: [(503, "x_exception")]}
     cluster.replies = [raw_reply(429)]
-    link = make_link(BulkSettings(url=cluster.url), "probe-1")
+    link = BulkSettings(url=cluster.url).link("probe-1")
     assert link.write([Entry(*pair) for pair in enumerate(alerts(0, 5))]) == 1
     assert cluster.posts == [[0, 1, 2, 3, 4], [0, 1, 2, 3, 4], [1, 3], [1]]
     assert cluster.numbers() == [0, 1, 3, 4]
@@ -208,5 +207,5 @@ def test_wrong_settings_are_refused_without_quoting_a_secret(monkeypatch, keys, 
     monkeypatch.setenv("KEY", "id:hunter2")
     monkeypatch.setenv("LINES_OF_KEY", "hunter2\r\nHost: x")
     with pytest.raises((ValidationError, UsageError), match=complaint) as refusal:
-        make_link(BulkSettings(**{"url": "https://siem.test"} | keys), "probe-1")
+        BulkSettings(**{"url": "https://siem.test"} | keys).link("probe-1")
     assert "hunter2" not in str(refusal.value)

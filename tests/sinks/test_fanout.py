@@ -3,11 +3,10 @@ from subprocess import PIPE
 import pytest
 
 from ids_plugin.errors import IdsError, UsageError
-from ids_plugin.sinks import fanout
 from ids_plugin.sinks.fanout import Sinks
+from ids_plugin.sinks.lines import FileSettings, StdoutSettings
 from ids_plugin.sinks.link import Link
-from ids_plugin.sinks.settings import FileSettings, StdoutSettings, SyslogSettings
-from ids_plugin.sinks.syslog import TcpLink
+from ids_plugin.sinks.syslog import SyslogSettings, TcpLink
 from tests.sinks.alerts import alert, alerts, first_arrivals, next_trouble, only_counters, python
 from tests.sinks.rsyslog import eventually
 
@@ -64,7 +63,7 @@ def test_a_new_link_gets_retries_and_rejections_counted(monkeypatch):
                 raise RuntimeError("too many requests")
             return 1
 
-    monkeypatch.setattr(fanout, "make_link", lambda *_: Choosy())
+    monkeypatch.setattr(StdoutSettings, "link", lambda *_: Choosy())
     with Sinks([StdoutSettings()], None, "probe") as sinks:
         sinks.send(alerts(0, 3))
         assert "too many requests" in next_trouble(sinks, "sink_away")

@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ids_plugin.sinks.fanout import Sinks
-from ids_plugin.sinks.lines import continuation
-from ids_plugin.sinks.settings import FileSettings
+from ids_plugin.sinks.lines import FileSettings, continuation
 from tests.sinks.alerts import alert, alerts, next_trouble, numbers, only_counters, python
 from tests.sinks.rsyslog import eventually
 

@@ -14,8 +14,8 @@ from ids_plugin.errors import IdsError
 from ids_plugin.formats.messages import to_messages
 from ids_plugin.formats.registry import FORMATS
 from ids_plugin.incidents.kinds import KINDS
+from ids_plugin.sinks.bulk import BulkSettings
 from ids_plugin.sinks.fanout import Sinks
-from ids_plugin.sinks.settings import BulkSettings
 from ids_plugin.synthetic.demo import write_demo
 from tests.formats.samples import HEALTH, SUBSCRIBER, SUPI, TIME, alert, largest, variety
 from tests.sinks.alerts import alerts, next_trouble, only_counters

@@ -18,7 +18,7 @@ from ids_plugin.formats.registry import FORMATS
 from ids_plugin.service.health import RECOVERIES
 from ids_plugin.service.metrics import METRICS
 from ids_plugin.sinks.fanout import Sinks
-from ids_plugin.sinks.settings import SyslogSettings
+from ids_plugin.sinks.syslog import SyslogSettings
 from tests.formats.readers import flattened
 from tests.formats.samples import HEALTH, alert, variety
 from tests.sinks.rsyslog import eventually

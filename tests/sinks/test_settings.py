@@ -1,9 +1,11 @@
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from ids_plugin.sinks.settings import FileSettings, SinkSettings, StdoutSettings, SyslogSettings
+from ids_plugin.sinks.lines import FileSettings, StdoutSettings
+from ids_plugin.sinks.registry import AnySink
+from ids_plugin.sinks.syslog import SyslogSettings
 
-parse = TypeAdapter(SinkSettings).validate_python
+parse = TypeAdapter(AnySink).validate_python
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,7 @@ import pytest
 from ids_plugin.errors import UsageError
 from ids_plugin.sinks.fanout import Sinks
 from ids_plugin.sinks.message import MAX_TEXT_BYTES, Message
-from ids_plugin.sinks.settings import SyslogSettings
-from ids_plugin.sinks.syslog import TcpLink
+from ids_plugin.sinks.syslog import SyslogSettings, TcpLink
 from tests.sinks.alerts import TIME, alert, alerts, first_arrivals, next_trouble, only_counters, python
 from tests.sinks.rsyslog import Rsyslog, eventually
 

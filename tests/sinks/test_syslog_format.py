@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ids_plugin.sinks.message import Message
-from ids_plugin.sinks.settings import SyslogSettings
-from ids_plugin.sinks.store import Entry
+from ids_plugin.sinks.message import Entry, Message
+from ids_plugin.sinks.syslog import SyslogSettings
 from ids_plugin.sinks.syslog_format import SyslogFormat
 from tests.sinks.alerts import TIME
 

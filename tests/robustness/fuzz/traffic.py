@@ -14,7 +14,8 @@ from ids_plugin.capture.frames import FRAME, RAW, Frames
 from ids_plugin.compiled import kernel
 from ids_plugin.decode.decoder import MAX_TUNNELS, Decoder, _decode
 from ids_plugin.detect.bundle import load_detector
-from ids_plugin.features.schema import SCHEMAS, ExtractorOptions, load_schema
+from ids_plugin.features.registry import SCHEMAS
+from ids_plugin.features.schema import ExtractorOptions, load_schema
 from ids_plugin.flow.detail import DETAIL, observe
 from ids_plugin.flow.record import SECOND
 from ids_plugin.flow.transactions import number_transactions

@@ -15,6 +15,7 @@ import numpy as np
 from ids_plugin.capture import pcap, pcapng, timeline
 from ids_plugin.capture.frames import READABLE_LINKS, Frames, link_name
 from ids_plugin.capture.stream import CutShort, Damaged, Window
+from ids_plugin.compiled import Array, kernel
 
 STDIN = "-"
 _READABLE = np.isin(np.arange(1 << 16), READABLE_LINKS)
@@ -104,8 +105,8 @@ def _read_stream(name: str, window: Window, reading: Reading) -> Iterator[Frames
             return
         for frames in pcapng.read(window) if magic == pcapng.MAGIC else pcap.read(window):
             links = frames.index["link"]
-            if not (readable := _READABLE.take(links)).all():
-                unreadable.update(links[~readable].tolist())
+            if not _all_readable(frames.index, _READABLE):
+                unreadable.update(links[~_READABLE[links]].tolist())
             frame_count += len(links)
             reading.bytes_read += window.file.bytes_read - reported_bytes
             reported_bytes = window.file.bytes_read
@@ -125,3 +126,11 @@ def _read_stream(name: str, window: Window, reading: Reading) -> Iterator[Frames
             f"{name}: cannot read link type {link_name(link)}, in {count:,} of {frame_count:,} packets; "
             "capture as Ethernet, raw IP or Linux cooked"
         )
+
+
+@kernel
+def _all_readable(index: Array, readable: Array) -> bool:
+    every = True
+    for frame in index:
+        every &= readable[frame.link]
+    return every

@@ -71,7 +71,9 @@ def expect(index: Array, hashed: np.uint64) -> None:
 @inline
 def likely_slot(index: Array, hashed: np.uint64) -> int:
     """A guess at `find` that reads no entry, for prefetching."""
-    return int(np.int64(index[_home(index, _tag(index, hashed))] & _SLOT_BITS) - 1)
+    tag = _tag(index, hashed)
+    differs = index[_home(index, tag)] ^ tag
+    return int(np.int64(differs) - 1 if differs <= _SLOT_BITS else -1)
 
 
 @inline
@@ -125,8 +127,10 @@ def occupy(index: Array, entries: Array, slot: int, hashed: np.uint64) -> None:
     """Give a slot to a hash that is not in the table. The caller resets the entry's other fields."""
     release(index, entries, slot)
     tag = _tag(index, hashed)
-    at = _home(index, tag)
+    at = home = _home(index, tag)
     while index[at]:
         at = (at + 1) & _mask(index)
-    index[at] = tag | np.uint64(slot + 1)
+    # The newest entry is the likeliest to be looked up, so it gets the cell that is tried first.
+    index[at] = index[home]
+    index[home] = tag | np.uint64(slot + 1)
     entries[slot].hash = hashed

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ids_plugin.compiled import Array
+from ids_plugin.compiled import Array, kernel
 from ids_plugin.flow.record import SECOND
 
 MAX_POINTS = 600
@@ -19,8 +19,7 @@ class Traffic:
 
     def add(self, times: Array, packets: Array | None = None) -> None:
         """Without `packets`, each time is one packet's."""
-        times = times.clip(0, _LAST_DATE)
-        earliest, latest = int(times.min()), int(times.max())
+        earliest, latest = _span(times)
         self._earliest, self._latest = min(self._earliest, earliest), max(self._latest, latest)
         while self._latest // self._width - self._earliest // self._width >= MAX_POINTS:
             self._width, finer, self._counts = self._width * 2, self._counts, {}
@@ -30,7 +29,8 @@ class Traffic:
         if first == latest // self._width:
             self._count(first, len(times) if packets is None else float(packets.sum()))
             return
-        for offset, count in enumerate(np.bincount(times // self._width - first, packets).tolist()):
+        points = np.minimum(np.maximum(times, earliest), latest) // self._width - first
+        for offset, count in enumerate(np.bincount(points, packets).tolist()):
             self._count(first + offset, count)
 
     def rates(self) -> list[list[float]]:
@@ -41,3 +41,11 @@ class Traffic:
 
     def _count(self, point: int, packets: float) -> None:
         self._counts[point] = self._counts.get(point, 0) + packets
+
+
+@kernel
+def _span(times: Array) -> tuple[int, int]:
+    earliest, latest = _LAST_DATE, 0
+    for time in times:
+        earliest, latest = min(earliest, time), max(latest, time)
+    return max(earliest, 0), min(latest, _LAST_DATE)

@@ -1,7 +1,5 @@
 """The columns that come from windows. Each is one measure of a window divided by another."""
 
-import numpy as np
-
 from ids_plugin.features.probe import windows as w
 from ids_plugin.features.probe.flow import FLOW_COLUMNS
 
@@ -88,7 +86,7 @@ for _scope, _where, *_horizons in _SCOPES.values():
             _terms.append((_horizon * w.MEASURES + _numerator, _horizon * w.MEASURES + _denominator))
             COLUMNS[f"{_scope}_{('short', 'long')[_horizon]}_{_ratio}"] = f"{_phrase} {_where}"
 
-TERMS = np.array(_terms, np.uint8)
+TERMS = tuple(_terms)
 """For each window column, where its numerator and denominator are among a window's measures."""
 SCOPE_STARTS = (*_starts, len(COLUMNS))
 """A scope's columns lie side by side, from its start to the next scope's."""

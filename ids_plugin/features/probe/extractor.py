@@ -24,7 +24,15 @@ from ids_plugin.features.probe.columns import (
     TARGET,
     TERMS,
 )
-from ids_plugin.features.probe.flow import ICMP_FAMILY, OTHER_FAMILY, UDP_FAMILY, describe_flow, family
+from ids_plugin.features.probe.flow import (
+    ICMP_FAMILY,
+    OTHER_FAMILY,
+    TCP_FAMILY,
+    UDP_FAMILY,
+    describe_flow,
+    family,
+)
+from ids_plugin.features.probe.lanes import copier, divider
 from ids_plugin.features.schema import ExtractorOptions, Rows, Schema
 from ids_plugin.flow.hosts import reverse_ids, source_id, target_id
 from ids_plugin.flow.record import FLOW, MAX_LATENESS, NETFLOW_V5_COLUMNS, SECOND, Cuts
@@ -53,7 +61,11 @@ _NO_RECORDS = np.empty(0, FLOW)
 
 _CURSORS = ("now", "waiting", "rows", "hand", "crowd_hand", "opened", "replaced_at", "churning")
 _STATE = np.dtype([(name, "i8") for name in _CURSORS])
-_KEYS = np.dtype([("hashes", "u8", SCOPES), ("items", "u8", (SCOPES, 2)), ("slots", "i8", SCOPES)])
+_KEYS = np.dtype(
+    [("hashes", "u8", SCOPES), ("items", "u8", (SCOPES, 2)), ("slots", "i8", SCOPES), ("reverse", "u8", 3)]
+)
+_copy_scope = copier(SCOPE_STARTS)
+_describe_scope = divider(SCOPE_STARTS, TERMS, 2 * windows.MEASURES)
 
 
 class _Tables(NamedTuple):
@@ -76,7 +88,7 @@ class ProbeExtractor:
             state=np.zeros(1, _STATE),
             group=np.zeros(_GROUP, FLOW),
             keys=np.zeros(_GROUP, _KEYS),
-            scratch=np.zeros(2 * windows.MEASURES, np.float32),
+            scratch=np.zeros((SCOPES, 2 * windows.MEASURES), np.float32),
         )
         self._tables.state["rows"] = 1  # An unused window's row is 0.
         self._empty, self._out = options.empty, _new_rows(options.empty or np.zeros)
@@ -153,7 +165,7 @@ def _extract(tables: _Tables, records: Array, complete_to: int, out: Rows) -> tu
 @kernel
 def _describe_flows(records: Array, values: Array, bits: Array) -> None:
     for row in range(len(records)):
-        describe_flow(records[row], values, np.uint64(row))
+        describe_flow(records[row], values[row])
     _round(bits, len(records))
 
 
@@ -188,6 +200,15 @@ def _find_keys(key: Array, flow: Record, keys: Record) -> None:
     ):
         keys.hashes[scope] = _window_hash(key, scope, protocols, one, other)
         keys.items[scope, 0], keys.items[scope, 1] = item, other_item
+    # ICMP errors are a flow of their own. This links them with the traffic that provoked them, both ways.
+    keys.reverse[0] = keys.reverse[1] = 0
+    if protocols != TCP_FAMILY:
+        source, target = reverse_ids(key, flow)
+        if protocols == ICMP_FAMILY:
+            for at, other_protocols in enumerate((TCP_FAMILY, UDP_FAMILY, OTHER_FAMILY)):
+                keys.reverse[at] = _window_hash(key, PAIR, other_protocols, source, target)
+        else:
+            keys.reverse[0] = _window_hash(key, PAIR, ICMP_FAMILY, source, target)
 
 
 @inline
@@ -212,13 +233,13 @@ def _count_group(tables: _Tables) -> None:
                 window.row = window.row if window.row >= state.rows else state.rows + at
                 if scope <= TARGET:
                     crowded |= windows.total(window, windows.SHORT, state.now, windows.FLOWS) > _VERY_BUSY
-        windows.count_flow(flow, tables.scratch)
+        windows.count_flow(flow, tables.scratch[0])
         for scope in range(SCOPES):
             if keys.slots[scope] < 0:
                 keys.slots[scope] = _open_window(tables, keys.hashes[scope], crowded, state.rows + at)
             items = keys.items[scope, 0], keys.items[scope, 1]
             window = tables.windows[keys.slots[scope]]
-            windows.add(window, state.now, flow, tables.scratch, items)
+            windows.add(window, state.now, flow, tables.scratch[0], items)
             if state.churning and not crowded and (window.lives or not flow.flow_id % np.uint64(_LIVES)):
                 window.lives = _LIVES
 
@@ -259,36 +280,32 @@ def _open_window(tables: _Tables, hashed: np.uint64, crowded: bool, row: int) ->
 def _describe_group(tables: _Tables, out: Rows, first_row: int) -> None:
     state, values, measures = tables.state[0], out.values, tables.scratch
     for at in range(state.waiting):
-        flow, row = tables.group[at], np.uint64(first_row + at)
-        out.records[row], out.times[row] = flow, state.now
-        values[row, REVERSE_COLUMN] = _reverse_packets(tables, flow)
+        row = np.uint64(first_row + at)
+        out.records[row], out.times[row] = tables.group[at], state.now
+        expect(tables.cells, tables.keys[min(at + 8, _GROUP - 1)].reverse[0])
+        values[row, REVERSE_COLUMN] = _reverse_packets(tables, tables.keys[at])
+        measured = 0
         for scope in range(SCOPES):
             window = tables.windows[tables.keys[at].slots[scope]]
             described_in = np.uint64(first_row + window.row - state.rows)
-            columns = range(np.uint64(SCOPE_STARTS[scope]), np.uint64(SCOPE_STARTS[scope + 1]))
             if described_in < row:
-                for column in columns:
-                    values[row, column] = values[described_in, column]
-                continue
-            windows.measure(window, state.now, measures)
-            for column in columns:
-                values[row, column] = measures[TERMS[column, 0]] / max(
-                    measures[TERMS[column, 1]], np.float32(1)
-                )
+                _copy_scope(values[row], values[described_in], scope)
+            else:
+                windows.measure(window, state.now, measures[scope])
+                measured |= 1 << scope
+        # A loop of its own, since a vector cannot be loaded until its parts have reached the cache.
+        for scope in range(SCOPES):
+            if measured >> scope & 1:
+                _describe_scope(values[row], measures[scope], scope)
 
 
 @inline
-def _reverse_packets(tables: _Tables, flow: Record) -> float:
-    """ICMP errors are a flow of their own. This links them with the traffic that provoked them, both ways."""
-    protocols, packets = family(flow), 0.0
-    if protocols < UDP_FAMILY:
-        return packets
-    source, target = reverse_ids(tables.key, flow)
-    for other in range(OTHER_FAMILY + 1):
-        if (other == ICMP_FAMILY) != (protocols == ICMP_FAMILY):
-            slot = find(tables.cells, tables.windows, _window_hash(tables.key, PAIR, other, source, target))
-            if slot >= 0:
-                packets += windows.total(
-                    tables.windows[slot], windows.LONG, tables.state[0].now, windows.PACKETS
-                )
+def _reverse_packets(tables: _Tables, keys: Record) -> float:
+    packets = 0.0
+    for at in range(len(keys.reverse)):
+        if not keys.reverse[at]:
+            break
+        slot = find(tables.cells, tables.windows, keys.reverse[at])
+        if slot >= 0:
+            packets += windows.total(tables.windows[slot], windows.LONG, tables.state[0].now, windows.PACKETS)
     return packets

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ids_plugin.compiled import Array, Record, inline
+from ids_plugin.features.probe.lanes import store
 from ids_plugin.features.probe.ports import (
     KNOWN,
     LOGIN,
@@ -105,7 +106,7 @@ def _to_group(flow: Record) -> bool:
 
 
 @inline
-def describe_flow(flow: Record, values: Array, row: np.uint64) -> None:
+def describe_flow(flow: Record, row: Array) -> None:
     sent, received = payloads(flow)
     # Whoever spoke first may be a server: one that reflects, or one whose client the probe did not hear.
     opens = flow.src_flags & (SYN | ACK) == SYN or flow.dst_flags & SYN
@@ -145,5 +146,4 @@ def describe_flow(flow: Record, values: Array, row: np.uint64) -> None:
         np.float32(flow.marks & SRC_SHARED != 0),
         np.float32(flow.marks & DST_SHARED != 0),
     )
-    for column in range(len(described)):
-        values[row, column] = described[column]
+    store(row, described)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ids_plugin.compiled import Array, Record, inline, popcount
 from ids_plugin.features.probe.flow import payloads
+from ids_plugin.features.probe.lanes import adder
 from ids_plugin.flow.record import ACK, FIN, FIRST, RST, SECOND, SYN, TCP
 from ids_plugin.flow.slots import HEADER
 
@@ -21,6 +22,7 @@ MEASURES = 16
 DISTINCT, ALSO_DISTINCT, SECONDS, ONE = range(COUNTS, MEASURES)
 
 _TRICKLE_BYTES = 256
+_add_counts = adder(COUNTS)
 
 _BUCKET = np.dtype(
     [("epoch", "i8"), ("began", "f4"), ("ended", "f4"), ("counts", "f4", COUNTS), ("seen", "u8", 4)]
@@ -84,15 +86,12 @@ def add(window: Record, now: int, flow: Record, counts: Array, items: tuple[np.u
         origin = epoch * BUCKET_LENGTHS[horizon]
         began, ended = np.float32((flow.first - origin) * 1e-6), np.float32((flow.last - origin) * 1e-6)
         bucket = window.buckets[2 * horizon + (epoch & 1)]
+        _add_counts(bucket.counts, counts, bucket.counts, bucket.epoch == epoch)
         if bucket.epoch != epoch:
             bucket.epoch, bucket.began, bucket.ended = epoch, began, ended
-            for at in range(COUNTS):
-                bucket.counts[at] = 0
             for at in range(4):
                 bucket.seen[at] = 0
         bucket.began, bucket.ended = min(bucket.began, began), max(bucket.ended, ended)
-        for at in range(COUNTS):
-            bucket.counts[at] += counts[at]
         _see(bucket, 0, items[0])
         _see(bucket, 1, items[1])
 
@@ -116,12 +115,9 @@ def measure(window: Record, now: int, measures: Array) -> None:
         current = window.buckets[2 * horizon + (epoch & 1)]
         previous = window.buckets[2 * horizon + (~epoch & 1)]
         began = current.began
-        for at in range(COUNTS):
-            measures[base + at] = current.counts[at]
+        _add_counts(measures[base:], current.counts, previous.counts, previous.epoch == epoch - 1)
         if previous.epoch == epoch - 1:
             began = previous.began - np.float32(BUCKET_LENGTHS[horizon] // SECOND)
-            for at in range(COUNTS):
-                measures[base + at] += previous.counts[at]
         else:
             previous = current
         for sketch in range(2):

@@ -24,6 +24,8 @@ class GraphScorer:
     def __init__(self, graph: Graph, columns: Sequence[str]) -> None:
         self._session = open_session(graph.onnx)
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
+        if not (inputs and outputs):
+            raise ValueError("it has no input or no output")
         if len(inputs) == 1 and inputs[0].name not in columns:
             self._feeds = {
                 inputs[0].name: _matrix_feed(inputs[0], graph.columns.tolist() or columns, columns)

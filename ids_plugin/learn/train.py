@@ -32,6 +32,7 @@ COMPACT = Recipe(
     kind_parameters={"max_depth": 14},
 )
 _FEW_ROWS = 100
+_PROTOBUF_BYTES = 1 << 31
 _ATTACK_ROWS, _USUAL_ROWS = 12_000, 50_000
 
 
@@ -59,6 +60,8 @@ def _value(text: str) -> Any:
 
 def read_graph(path: Path, columns: str = "") -> Graph:
     """`columns` are separated by commas."""
+    if path.stat().st_size >= _PROTOBUF_BYTES:
+        raise UsageError(f"{path} has 2 GiB or more, which no ONNX file has; give the exported classifier")
     names = [name.strip() for name in columns.split(",") if name.strip()]
     return Graph(np.frombuffer(path.read_bytes(), np.uint8), np.array(names, str))
 

@@ -99,6 +99,7 @@ def test_a_log_line_is_skipped_and_the_next_is_read():
         ("adapt --false-alerts {huge} --out {out}", "over 256 MiB"),
         ("train --schema probe --data {manifest} --out {out}", "over 64 MiB"),
         ("train --schema unsw-nb15 --data {huge} --out {out}", "line of over"),
+        ("train --schema probe --data {manifest} --first-stage {huge} --out {out}", "2 GiB or more"),
         ("replay - --config {huge}", "not YAML"),
         ("replay - --config {keyed}", "pseudonym key"),
     ],

@@ -21,6 +21,8 @@ FUZZERS = {
     "export-files": ("files:export_files", 10_000),
     "trees": ("stored:trees", 20_000),
     "bundles": ("stored:bundles", 3000),
+    "specialists": ("stored:specialists", 1000),
+    "graphs": ("stored:graphs", 20_000),
     "state": ("stored:state", 3000),
 }
 HUNG_AFTER = 600  # seconds, which leaves room to compile on a busy machine

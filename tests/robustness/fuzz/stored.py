@@ -6,12 +6,14 @@ import hashlib
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ids_plugin.detect import folder as folders
-from ids_plugin.detect.bundle import load_detector, read_manifest
+from ids_plugin.detect.bundle import EnsembleBundle, find_bundle, load_detector, read_manifest
+from ids_plugin.detect.graph import Graph, GraphScorer
 from ids_plugin.detect.inspection import CounterInspection
 from ids_plugin.detect.model import Model
 from ids_plugin.errors import IdsError
@@ -20,7 +22,8 @@ from ids_plugin.exports.streams import Streams
 from ids_plugin.sinks.spool import MIB, Spool
 from ids_plugin.sinks.troubles import Troubles
 from tests.decode.fuzz import RANDOM, mutate
-from tests.detect.samples import awkward_rows
+from tests.detect import graphs as sample_graphs
+from tests.detect.samples import COLUMNS, awkward_rows
 from tests.subscribers.probe import Probe
 
 TESTS = Path(__file__).parents[2]
@@ -28,8 +31,8 @@ BUNDLE = TESTS / "detect/format-1"
 _ODD_VALUES = [None, True, -1, 0, 1 << 70, 0.5, float("nan"), float("inf"), "", "../x", "a\nb", [], [[]], {}]
 
 
-def _use(detector):
-    rows = awkward_rows()[: RANDOM.choice([1, 70, 400])]
+def _use(detector, rows=None):
+    rows = awkward_rows()[: RANDOM.choice([1, 70, 400])] if rows is None else rows
     assert (detector.judge(rows).kind < len(detector.kinds)).all()
     detector.explain(rows[0])
 
@@ -62,6 +65,40 @@ def trees(_):
         else:
             with np.errstate(all="ignore"):
                 _use(detector)
+        yield 1
+
+
+def specialists(_):
+    """The shipped ensemble. Whatever can answer a self-check is run, as a forger would store its answers."""
+    folder = find_bundle("nsl-kdd")
+    manifest, document = read_manifest(folder), folders.read_document(folder)
+    parts = {name: folders.read_archive(folder, document, name) for name in document["parts"]}
+    rows = parts.pop("self-check")["rows"][:16]
+    fields = [(name, field) for name in parts if not name.startswith("extra-") for field in parts[name]]
+    bundle = EnsembleBundle(manifest, parts, rows)
+    bundle.detector().answers(rows)
+    while True:
+        # A forest has many more arrays than the parts that only an ensemble has, and a fuzzer of its own.
+        name, field = RANDOM.choices(fields, [1 if field in Model._fields else 5 for _, field in fields])[0]
+        changed = parts | {name: parts[name] | {field: _changed_array(parts[name][field])}}
+        with np.errstate(all="ignore"):
+            try:
+                detector = replace(bundle, parts=changed).detector(exact=RANDOM.random() < 0.5)
+                detector.answers(rows)
+            except Exception as error:  # Loading reports any of them as damage.
+                assert str(error) != "index is out of bounds", "compiled code met a wild index"
+            else:
+                _use(detector, rows)
+        yield 1
+
+
+def graphs(_):
+    """A user's first stage, byte by byte."""
+    sound = [each.SerializeToString() for each in (sample_graphs.linear(), sample_graphs.tree())]
+    while True:
+        graph = Graph(_changed_array(np.frombuffer(RANDOM.choice(sound), np.uint8)), np.array([], str))
+        with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+            assert len(GraphScorer(graph, COLUMNS)(awkward_rows()[:70])) == 70
         yield 1
 
 

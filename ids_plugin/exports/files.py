@@ -11,6 +11,7 @@ from ids_plugin.capture.stream import CutShort, Damaged
 from ids_plugin.compiled import Array
 from ids_plugin.exports import messages
 from ids_plugin.exports.collector import Collector
+from ids_plugin.exports.exporters import LOOK_AHEAD, Exporters, header_of
 from ids_plugin.exports.logs.reader import HEAD, LogReader, recognise
 from ids_plugin.settings import Settings
 
@@ -30,7 +31,7 @@ class Inputs(NamedTuple):
 
 
 def sort_inputs(paths: Iterable[str | Path], settings: Settings, reading: Reading) -> Inputs:
-    inputs = Inputs([], [], [], [])
+    inputs, headers = Inputs([], [], [], []), {}
     for path in map(str, paths):
         with opened(path, reading) as window:
             if window is None:
@@ -43,15 +44,18 @@ def sort_inputs(paths: Iterable[str | Path], settings: Settings, reading: Readin
                 )
             elif messages.is_export(head):
                 inputs.message_files.append(path)
+                headers[path] = header_of(head)
             else:
                 (inputs.logs if recognise(head) else inputs.captures).append(path)
+    inputs.message_files.sort(key=lambda path: (headers[path].exported, headers[path].sequence))
     return inputs
 
 
 def read_records(inputs: Inputs, settings: Settings, reading: Reading) -> Iterator[Array]:
     if inputs.message_files or inputs.export_captures:
         collector = Collector(settings, reading.exports, live=False)
-        sources = [_messages_in(path, reading) for path in inputs.message_files]
+        exporters = Exporters(collector.streams)
+        sources = [_attributed(path, exporters, reading) for path in inputs.message_files]
         if inputs.export_captures:
             sources.append(messages.in_capture(read_frames(inputs.export_captures, reading), reading.exports))
         for message in itertools.chain(*sources):
@@ -60,11 +64,19 @@ def read_records(inputs: Inputs, settings: Settings, reading: Reading) -> Iterat
                 yield collector.take()
         yield collector.take()
         collector.streams.finish()
+        reading.warnings += exporters.doubts()
         _note_losses(reading)
     yield from _merged(inputs.logs, settings, reading)
 
 
-def _messages_in(path: str, reading: Reading) -> Iterator[messages.Message]:
+def _attributed(path: str, exporters: Exporters, reading: Reading) -> Iterator[messages.Message]:
+    found = _messages_in(path, reading)
+    if first := list(itertools.islice(found, LOOK_AHEAD)):
+        origin = exporters.origin_of(name_of(path), first)
+        yield from (messages.Message(content, origin) for content in itertools.chain(first, found))
+
+
+def _messages_in(path: str, reading: Reading) -> Iterator[bytes]:
     with opened(path, reading) as window:
         if window is None:
             return

@@ -39,9 +39,8 @@ def is_export(head: bytes) -> bool:
     return head.startswith(_SFLOW) and len(head) >= 28
 
 
-def in_file(window: Window) -> Iterator[Message]:
+def in_file(window: Window) -> Iterator[bytes]:
     """IPFIX and NetFlow v5 messages give their lengths. A file of the others holds one datagram."""
-    origin = Origin("")
     while window.require(1):
         head = window.peek(4)
         length = int.from_bytes(head[2:])
@@ -53,7 +52,7 @@ def in_file(window: Window) -> Iterator[Message]:
             length = 0
         if not 16 <= length <= MAX_MESSAGE:
             raise Damaged("no message begins there")
-        yield Message(window.peek(length), origin)
+        yield window.peek(length)
         window.at += length
 
 

@@ -25,7 +25,7 @@ class Malformed(Exception):
 
 
 class Origin(NamedTuple):
-    """Who sent a message. Over TCP, the port names the connection. A file has no address."""
+    """Who sent a message. Over TCP, the port names the connection. Files have no address, only a number."""
 
     address: str
     port: int = 0

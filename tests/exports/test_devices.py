@@ -50,7 +50,7 @@ def messages_in(path):
     with opened(str(path), Reading()) as window:
         found = []
         try:
-            found += (message.content for message in messages.in_file(window))
+            found += messages.in_file(window)
         except messages.Damaged:
             assert found
         return found

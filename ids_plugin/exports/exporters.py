@@ -1,0 +1,99 @@
+"""Whose file is this? A file of NetFlow v9 or IPFIX does not name its exporter.
+
+Rotated files of one exporter share its templates, sampling rates and boot time. Those of two must not.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ids_plugin.exports.streams import Streams
+from ids_plugin.exports.templates import FIRST_DATA_SET, IPFIX, Origin, Stream
+
+LOOK_AHEAD = 64
+"""A file is known by this many of its first messages."""
+_HEADERS = {b"\0\x09": struct.Struct(">H6xIII"), b"\0\x0a": struct.Struct(">H2xIII")}
+_FLOW_TEMPLATE_SETS = {0, 2}  # in NetFlow v9, and in IPFIX
+
+
+class Header(NamedTuple):
+    version: int = 0
+    exported: int = 0
+    sequence: int = 0
+    domain: int = 0
+
+
+def header_of(message: bytes) -> Header:
+    """All zero for NetFlow v5 and sFlow, whose messages stand alone."""
+    layout = _HEADERS.get(message[:2])
+    return Header(*layout.unpack_from(message)) if layout and len(message) >= layout.size else Header()
+
+
+class Exporters:
+    """Give it the files in the order of their first messages' times, each once the last has been read."""
+
+    def __init__(self, streams: Streams) -> None:
+        self._streams = streams
+        self._first_files: dict[Origin, str] = {}
+
+    def origin_of(self, name: str, first_messages: Sequence[bytes]) -> Origin:
+        origin = self._known(first_messages) or Origin("", len(self._first_files) + 1)
+        self._first_files.setdefault(origin, name)
+        return origin
+
+    def doubts(self) -> Iterator[str]:
+        """A file that is missing from a rotation makes one exporter look like two."""
+        streams = [(key, stream) for key, stream in self._streams.by_key.items() if not key.origin.address]
+        sampled = {key[1:]: key.origin for key, stream in streams if stream.sampling or stream.samplers}
+        for key, stream in streams:
+            if key[1:] in sampled and not (stream.sampling or stream.samplers):
+                yield (
+                    f"{self._first_files[key.origin]} seems to be from another exporter than "
+                    f"{self._first_files[sampled[key[1:]]]}, so it was not given that one's sampling rate; "
+                    "if they are from one, join them with cat"
+                )
+
+    def _known(self, messages: Sequence[bytes]) -> Origin | None:
+        """The exporter whose numbering it continues, or else the latest, unless each has templates."""
+        version = header_of(messages[0]).version
+        if not version:
+            return Origin("")
+        first_of_domain: dict[int | bytes, bytes] = {
+            header_of(message).domain: message for message in reversed(messages)
+        }
+        streams = [each for each in reversed(self._streams.by_key.items()) if each[0].version == version]
+        for (origin, _, domain), stream in streams:
+            if domain in first_of_domain and _continues(stream, first_of_domain[domain]):
+                return origin
+        if not streams:
+            return None
+        (origin, _, _), latest = streams[0]
+        has_templates = any(not template.definition.options for template in latest.templates.values())
+        return None if has_templates and _stands_alone(messages) else origin
+
+
+def _sets(message: bytes) -> Iterator[tuple[int, bytes]]:
+    layout = _HEADERS.get(message[:2])
+    at = layout.size if layout else len(message)
+    while (length := int.from_bytes(message[at + 2 : at + 4])) >= 4:
+        yield int.from_bytes(message[at : at + 2]), message[at + 4 : at + length]
+        at += length
+
+
+def _continues(stream: Stream, message: bytes) -> bool:
+    header = header_of(message)
+    if stream.sequence is None:
+        return False
+    gap = (header.sequence - stream.sequence) % (1 << 32)
+    if header.version != IPFIX or not gap:
+        return not gap
+    # Some exporters, softflowd among them, count a message's own records in its number.
+    own = [(stream.templates.get(number), body) for number, body in _sets(message)]
+    count = sum(template.count(body, 0, len(body))[0] for template, body in own if template)
+    return count > 0 and gap == (count - stream.last_count) % (1 << 32)
+
+
+def _stands_alone(messages: Sequence[bytes]) -> bool:
+    """Whether it has data, and templates of flows. A single datagram often has just one of the two."""
+    numbers = {number for message in messages for number, _ in _sets(message)}
+    return bool(numbers & _FLOW_TEMPLATE_SETS) and max(numbers) >= FIRST_DATA_SET

@@ -8,7 +8,9 @@ from ids_plugin.flow.record import ACK, ICMP, RST, SECOND, SYN, TCP, UDP
 from ids_plugin.incidents.kinds import BENIGN
 from ids_plugin.synthetic.script import Ends, Script, client_ports, ipv4, joined, scattered
 from training.probe import mixes, rewrite
-from training.probe.attacks import VICTIM, brute_force, port_scan
+from training.probe.attacks.parts import VICTIM
+from training.probe.attacks.scans import port_scan
+from training.probe.attacks.services import brute_force
 from training.probe.dice import Dice
 from training.probe.scenes import ATTACKING, UNKNOWN, Scene, mirrored
 

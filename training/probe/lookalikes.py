@@ -7,9 +7,9 @@ import numpy as np
 from ids_plugin.compiled import Array
 from ids_plugin.flow.record import ACK, ICMP, PSH, RST, SCTP, SYN, TCP, UDP
 from ids_plugin.synthetic.script import Ends, Numbers, Script, client_ports, ipv4, joined, scattered
-from training.probe.attacks import ATTACKER as CLIENT
-from training.probe.attacks import VICTIM as SERVER
-from training.probe.attacks import script
+from training.probe.attacks.parts import ATTACKER as CLIENT
+from training.probe.attacks.parts import VICTIM as SERVER
+from training.probe.attacks.parts import script
 from training.probe.dice import Dice
 
 _ESP, _GRE = 50, 47

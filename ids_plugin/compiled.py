@@ -26,7 +26,7 @@ Record: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parent.parent
-_OWN_IMPORT = re.compile(r"^from (ids_plugin[\w.]*) import \(?\s*(\w+)", re.MULTILINE)
+_OWN_IMPORT = re.compile(r"^from (ids_plugin[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -60,7 +60,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
 @functools.cache
 def _announce_compile() -> None:
-    logging.getLogger(__name__).info("Compiling for this machine. It happens once, and takes under a minute.")
+    logging.getLogger(__name__).info("Compiling for this machine. It takes under a minute, and is kept.")
 
 
 event.register("numba:compile", _CompileNotice())
@@ -68,15 +68,27 @@ event.register("numba:compile", _CompileNotice())
 
 @functools.cache
 def _fingerprint(module: str) -> str:
-    sources: dict[Path, str] = {}
-    pending = [module]
-    while pending:
-        path = _ROOT / (pending.pop().replace(".", "/") + ".py")
-        if path not in sources and path.is_file():
-            sources[path] = path.read_text(encoding="utf-8")
-            for package, name in _OWN_IMPORT.findall(sources[path]):
-                pending += [package, f"{package}.{name}"]
-    return hashlib.sha256("".join(sources.values()).encode()).hexdigest()[:16]
+    """Of the module's text, and of all that it imports from this package, however indirectly."""
+    modules = [module]
+    for each in modules:
+        modules += [name for name in _imports(each) if name not in modules]
+    return hashlib.sha256("".join(map(_source, modules)).encode()).hexdigest()[:16]
+
+
+@functools.cache
+def _imports(module: str) -> list[str]:
+    found = []
+    for parent, names in _OWN_IMPORT.findall(_source(module)):
+        # What is taken from a package may be its modules.
+        found += [parent] if _source(parent) else [f"{parent}.{name}" for name in re.findall(r"\w+", names)]
+    return found
+
+
+@functools.cache
+def _source(module: str) -> str:
+    """Empty for a package."""
+    path = _ROOT / (module.replace(".", "/") + ".py")
+    return path.read_text(encoding="utf-8") if path.is_file() else ""
 
 
 def _instruction(typing: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """The probe's own troubles, found in its counters. It takes data and a time, and reads no clock."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ from ids_plugin.formats.health import HealthEvent
 from ids_plugin.settings import Settings
 
 MAX_LAG_SECONDS = 2.0
+CHURN = 10 * SECOND
+"""A table of windows that is replaced as quickly as this forgets a slow attacker between packets."""
 REMIND_AFTER = 3600 * SECOND
 
 RECOVERIES = {
@@ -20,6 +23,7 @@ RECOVERIES = {
     "mostly_ipsec": "most traffic is readable again",
     "pfcp_ignored": "PFCP is being followed",
     "sessions_full": "the subscriber table has room again",
+    "windows_full": "the windows last long enough again",
     "export_loss": "flow records are no longer being lost",
     "export_unusable": "all flow records can be used again",
     "exports_silent": "flow records are arriving again",
@@ -98,6 +102,8 @@ class Health:
         self._window = settings.health.window_seconds * SECOND
         self._silence = settings.health.silence_seconds
         self._follows_pfcp = bool(settings.subscribers.n4_peers)
+        self._windows = settings.limits.windows
+        self._reused: deque[tuple[int, int]] = deque()
         self._totals: dict[tuple[str, ...], int] = {}
         self._heard: dict[str, int] = {}
         self._raised: dict[tuple[str, str], int] = {}
@@ -179,9 +185,20 @@ class Health:
         for (section, name), (code, message) in _LOSSES.items():
             if count := self._growth(counters.get(section, {}).get(name, 0), section, name):
                 yield Finding(code, message.format(count))
+        if self._churns(now, counters["features"]):
+            remedy = "so a slow attack may be missed; raise limits.windows"
+            yield Finding("windows_full", f"every window was replaced within {CHURN // SECOND} s, {remedy}")
         # Heartbeats may be minutes apart, and only a restart can configure peers, so this one stays raised.
         if counters["subscribers"]["pfcp_packets_untrusted"] and not self._follows_pfcp:
             yield Finding("pfcp_ignored", "PFCP is seen but not followed; set subscribers.n4_peers")
         for share in self._shares:
             if share.check(now, counters["census"], self._window):
                 yield share.finding
+
+    def _churns(self, now: int, features: dict[str, int]) -> bool:
+        total, limit = features.get("windows_reused", 0), features.get("windows_limit", 0)
+        self._reused.append((now, total))
+        while now - self._reused[0][0] > CHURN:
+            self._reused.popleft()
+        # A dataset schema's windows are small by its own definition, and no setting widens them.
+        return self._windows // 2 <= limit <= total - self._reused[0][1]

@@ -22,6 +22,7 @@ def counters(second, dropped=0, **changes):
         "lag_seconds": 0.05,
         "verdicts": {},
         "meter": {},
+        "features": {},
         "incidents": {},
         "subscribers": {"pfcp_packets_untrusted": 0},
         "census": NO_CENSUS,
@@ -52,6 +53,18 @@ def test_a_trouble_that_flaps_is_raised_once_and_repeated_hourly():
         (3610, "raised"),
         (4060, "recovered"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("limit", "rate", "told"),
+    [(230_000, 20_000, []), (230_000, 50_000, [(5, "raised"), (165, "recovered")]), (16_484, 50_000, [])],
+    ids=["in turn", "within 10 s", "a dataset's own"],
+)
+def test_windows_that_are_replaced(limit, rate, told):
+    def at(second):
+        return counters(second, features={"windows_limit": limit, "windows_reused": rate * min(second, 100)})
+
+    assert story(at) == [(second, "windows_full", state) for second, state in told]
 
 
 @pytest.mark.parametrize(

@@ -57,13 +57,14 @@ def adapt(captures: Sequence[Path], alert_files: Sequence[Path], settings: Setti
         raise UsageError(
             f"model {settings.model} keeps no attack rows to protect; train it with your captures instead"
         )
-    detectors = {name: load_detector(settings.model, name) for name in read_manifest(settings.model).profiles}
     before = load_detector(settings.model, settings.profile)
+    others = sorted(set(read_manifest(settings.model).profiles) - {settings.profile})
+    detectors = [before, *(load_detector(settings.model, name) for name in others)]
     random = np.random.default_rng(0)
     nothing = np.empty((0, len(before.columns)), np.float32)
     marked = np.concatenate([nothing, *(marked_rows(path, before) for path in alert_files)])
     alerts = _alerts_in(captures, before, settings)
-    own = np.concatenate([marked, *_flagged_rows(captures, list(detectors.values()), settings, random)])
+    own = np.concatenate([marked, *_flagged_rows(captures, detectors, settings, random)])
     own = _at_most(np.concatenate([own, extras.get(_OWN_ROWS, own[:0])]), MAX_OWN_ROWS, random)
 
     # Neighbouring rows come from one scene, so the check takes whole blocks of them.

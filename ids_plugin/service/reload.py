@@ -1,7 +1,6 @@
 """What SIGHUP swaps, made ready away from the capture thread."""
 
 import ctypes
-import gc
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -49,8 +48,7 @@ def start_loading(read_settings: Callable[[], Settings], running: Settings) -> F
 
 
 def _give_back_memory() -> None:
-    """The rehearsal's tables hang in cycles, and glibc keeps what is freed: about 100 MB for each reload."""
-    gc.collect()
+    """glibc would keep the rehearsal's freed tables: about 100 MB for each reload."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 

@@ -9,6 +9,7 @@ from scapy.layers.l2 import ARP
 
 from ids_plugin.detect.bundle import load_detector, read_manifest
 from ids_plugin.flow.record import SECOND, UPLINK
+from ids_plugin.synthetic.crowd import Crowd
 from ids_plugin.synthetic.script import ipv4, joined
 from ids_plugin.synthetic.writer import tunnelled
 from tests import packets
@@ -185,3 +186,12 @@ def test_a_scan_of_a_floods_own_victim_is_an_incident_of_its_own(path, flooder):
         ("port_scan", True),
         ("syn_flood", False),
     ]
+
+
+def test_a_very_large_link_cut_off_in_mid_handshake_is_silent_until_its_busiest_server_is_flooded(path):
+    link = Crowd(np.random.default_rng(5), ipv4("10.45.0.2", np.arange(100_000))).traffic(3)
+    assert not alerts_of(write(path, link))
+    servers, sizes = np.unique(link["dst_lo"][link["dst_port"] == 443], return_counts=True)
+    attack = flood(count=20_000, rate=10_000)
+    attack["dst_lo"] = servers[sizes.argmax()]
+    assert [alert.kind.name for alert in closed(alerts_of(write(path, link, attack)))] == ["syn_flood"]

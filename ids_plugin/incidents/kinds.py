@@ -48,6 +48,7 @@ KINDS = {
         Kind("anomaly", "Anomalous traffic", 9_500_010, 3, False, _OTHER, None),
     ]
 }  # fmt: skip
+FLOODS = ("syn_flood", "udp_flood", "icmp_flood", "http_flood", "amplification")
 
 
 def _plain(label: str) -> str:

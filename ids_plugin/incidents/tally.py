@@ -20,6 +20,9 @@ GATHERING, READY, OPEN = range(3)
 SKETCHES = ("hosts", "ports", "connections")
 SUMS = ("slices", "flows", "src_packets", "dst_packets", "src_bytes", "dst_bytes", "unanswered", "refused")
 
+_FLOOD_SECONDS = 0.25
+"""A flood must come to this many seconds of all that its target gets. At a very busy server, the handshakes
+that are under way when a capture stops, or a moment's chance excess, look like one but are far less."""
 _PARTIES = 8
 REGISTERS = 1024
 _PARTY = np.dtype(
@@ -65,6 +68,9 @@ class Flags(NamedTuple):
     min_slices: int
     min_packets: int
     """Either many slices or many packets make an incident: a flood may be a single flow."""
+    flood: Array
+    rate_column: int
+    """Where rows give the target's packets a second, or -1."""
 
 
 def new_tallies(columns: int, repeatable: bool) -> Tallies:
@@ -114,9 +120,7 @@ def add_rows(tallies: Tallies, rows: Rows, flags: Flags, start: int) -> int:
         _sketch(tally.hosts, other)
         _sketch(tally.connections, _item(tallies.key, flow.flow_id))
         _sketch(tally.ports, _item(tallies.key, np.uint64(np.int64(flow.protocol) << 16 | flow.dst_port)))
-        if tally.stage == GATHERING and (
-            tally.slices >= flags.min_slices or tally.src_packets >= flags.min_packets
-        ):
+        if tally.stage == GATHERING and _is_enough(tally, flags, rows.values[at]):
             tally.stage = READY
             tallies.due[slot] = state.next_due = now
             state.kept += 1
@@ -124,6 +128,14 @@ def add_rows(tallies: Tallies, rows: Rows, flags: Flags, start: int) -> int:
             for column in range(rows.values.shape[1]):
                 tallies.evidence[slot, column] = rows.values[at, column]
     return len(rows.times)
+
+
+@inline
+def _is_enough(tally: Record, flags: Flags, row: Array) -> bool:
+    weighed = flags.flood[tally.kind] and flags.rate_column >= 0
+    if weighed and tally.src_packets < _FLOOD_SECONDS * row[flags.rate_column]:
+        return False
+    return bool(tally.slices >= flags.min_slices or tally.src_packets >= flags.min_packets)
 
 
 @inline

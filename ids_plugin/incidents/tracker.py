@@ -2,15 +2,17 @@
 
 import heapq
 from collections import Counter, defaultdict
+from typing import Any
 
 import numpy as np
 
 from ids_plugin.detect.detector import Detector
+from ids_plugin.features.probe.columns import TARGET_RATE
 from ids_plugin.features.schema import Rows
 from ids_plugin.flow.record import FOREVER, MAX_LATENESS, SECOND
 from ids_plugin.incidents.alert import Alert
 from ids_plugin.incidents.incident import Context, Incident, Opening, Story
-from ids_plugin.incidents.kinds import Kind, kind_named
+from ids_plugin.incidents.kinds import FLOODS, Kind, kind_named
 from ids_plugin.incidents.policy import Policy
 from ids_plugin.incidents.standing import Reader
 from ids_plugin.incidents.tally import (
@@ -52,8 +54,12 @@ class Tracker:
         kinds = [kind_named(name) for name in detector.kinds]
         self._kinds += [kind for kind in kinds if kind not in self._kinds]
         self._kind_numbers = np.array([self._kinds.index(kind) for kind in kinds], np.uint8)
-        self._by_target = np.array([kind.by_target for kind in self._kinds])
-        self._minimum = [int(detector.settings.get(name, value)) for name, value in DEFAULT_SETTINGS.items()]
+        self._rules: tuple[Any, ...] = (
+            np.array([kind.by_target for kind in self._kinds]),
+            *(int(detector.settings.get(name, value)) for name, value in DEFAULT_SETTINGS.items()),
+            np.array([kind.name in FLOODS for kind in self._kinds]),
+            detector.columns.index(TARGET_RATE) if TARGET_RATE in detector.columns else -1,
+        )
 
     @property
     def open_count(self) -> int:
@@ -69,7 +75,7 @@ class Tracker:
         if flagged and self._policy:
             attack = attack & ~self._policy.silenced(rows.records, kinds, self._detector.kinds)
             self.counts["allowed"] += flagged - int(np.count_nonzero(attack))
-        flags = Flags(attack, self._kind_numbers.take(kinds), self._by_target, *self._minimum)
+        flags = Flags(attack, self._kind_numbers.take(kinds), *self._rules)
         alerts, at = [], 0
         while (at := add_rows(self._tallies, rows, flags, at)) < len(attack):
             now = int(rows.times[at])

@@ -73,6 +73,7 @@ _SCOPES = {
     ),
 }
 
+TARGET_RATE = "target_short_packet_rate"
 REVERSE_COLUMN = len(FLOW_COLUMNS)
 COLUMNS = FLOW_COLUMNS | {"reverse_packets": "{} packets the other way that ICMP errors may belong to"}
 

@@ -233,7 +233,7 @@ def _displace(table: Table, claim: Record) -> None:
 def place_of(keys: Array, key: np.uint64) -> int:
     """The place of a key in a small table that only grows, or 0 if there is no room."""
     at = int(np.int64(key >> np.uint64(33)))
-    for step in range(32):
+    for step in range(len(keys) - 1):
         place = (at + step) % (len(keys) - 1) + 1
         if keys[place] == 0 or keys[place] == key:
             keys[place] = key

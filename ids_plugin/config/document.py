@@ -15,6 +15,9 @@ from ids_plugin.errors import UsageError
 from ids_plugin.spelling import suggestion
 
 Key = tuple[str | int, ...]
+MAX_BYTES = 1 << 22
+MAX_VALUES = 500_000
+"""With aliases written out, since a few of them can stand for billions."""
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
@@ -35,9 +38,13 @@ class Document:
     def __init__(self, path: Path, root: type[BaseModel]) -> None:
         self.path, self._root = path, root
         self._lines: dict[Key, int] = {}
+        self._values = 0
         try:
             with path.open("rb") as file:
-                node = yaml.compose(file, yaml.SafeLoader)
+                text = file.read(MAX_BYTES + 1)
+            if len(text) > MAX_BYTES:
+                raise UsageError(f"{path} is over {MAX_BYTES >> 20} MiB; give the YAML file of settings")
+            node = yaml.compose(text, yaml.SafeLoader)
             self.data: dict[str, Any] = self._convert(node, root, ()) if node else {}
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}; check the path") from None
@@ -64,7 +71,13 @@ class Document:
                 f"{self.path}: {text} is in the home of no known user; write it in full"
             ) from None
 
+    def _count(self, values: int, key: Key) -> None:
+        self._values += values
+        if self._values > MAX_VALUES:
+            raise self.error(key, f"the file has over {MAX_VALUES:,} values; list networks, not addresses")
+
     def _convert(self, node: yaml.Node, annotation: Any, key: Key) -> Any:
+        self._count(1, key)
         self._lines.setdefault(key, node.start_mark.line + 1)
         kinds = alternatives(annotation)
         if get_origin(kinds[0]) is tuple:
@@ -103,10 +116,14 @@ class Document:
         return {name: self._convert(entries[name], fields[name].annotation, (*key, name)) for name in entries}
 
     def _entries(self, node: yaml.Node, key: Key) -> dict[str, yaml.Node]:
+        self._count(1, key)
         if node.tag == _NULL:
             return {}
-        if not isinstance(node, yaml.MappingNode):
+        if not isinstance(node, yaml.MappingNode) or not all(
+            isinstance(name, yaml.ScalarNode) for name, _ in node.value
+        ):
             raise self.error(key, "needs lines of `key: value`, with a space after each colon")
+        self._count(len(node.value), key)
         own: dict[str, yaml.Node] = {}
         merged: dict[str, yaml.Node] = {}
         for name_node, value in node.value:

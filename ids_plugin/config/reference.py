@@ -34,6 +34,7 @@ sinks:
 - Every key is optional, except a sink's `type` and a file's `path`. Unknown and repeated keys are errors.
 - Paths, a model's folder among them, are relative to the file.
 - A list of one needs no brackets.
+- The file may have 4 MiB, and 500,000 values once its aliases are written out.
 - SIGHUP applies `model`, `profile` and `alerts`. The other keys need a restart.
 - A file with `capture.interfaces` is a daemon's. `replay` then prints its alerts instead of feeding that
   daemon's sinks, unless it is given `--sinks`. It never applies `capture.filter`.

@@ -1,7 +1,6 @@
 """A manifest of labelled captures: a CSV file that says who attacks whom in each."""
 
 import csv
-import difflib
 import io
 import re
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from ids_plugin.exports.logs.reader import HEAD, recognise
 from ids_plugin.flow.address import network_range, within
 from ids_plugin.incidents.kinds import BENIGN, KINDS, name_for
 from ids_plugin.settings import Settings
+from ids_plugin.spelling import suggestion
 
 UNLABELLED = ""
 MAX_BYTES = 1 << 26
@@ -110,8 +110,7 @@ def _capture(folder: Path, row: dict[str, str]) -> Capture:
         raise ValueError(f"there is no file {row.get('file', '')!r}; give a path relative to the manifest")
     kind = name_for(label)
     if kind != BENIGN and kind not in KINDS:
-        nearest = difflib.get_close_matches(label.lower(), [BENIGN, *KINDS], cutoff=0)[0]
-        raise ValueError(f"{label!r} is not a kind; did you mean {nearest}?")
+        raise ValueError(f"{label!r} is not a kind; {suggestion(label, [BENIGN, *KINDS])}")
     if kind != BENIGN and not (row.get("attackers") or row.get("victims")):
         raise ValueError("an attack needs attackers or victims; give addresses, or * for any")
     mixed = row.get("mixed", "").lower() not in ("", "no", "n", "false", "0")

@@ -18,6 +18,7 @@ MAX_EVENT_BYTES = 1 << 24
 
 _DECODER = json.JSONDecoder()
 _OPENING = re.compile(r'\{\s*"')
+_MAX_SUMMARY_BYTES = 1 << 26  # One lists at most 1,000 incidents.
 _MAX_FALSE_STARTS = 100
 _REMEDY = "give EVE alerts in UTF-8, as `ids-plugin replay CAPTURE > alerts.json` writes them"
 
@@ -31,7 +32,8 @@ def read_events(names: Sequence[str], problems: list[str]) -> Iterator[dict[str,
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        with path.open("rb") as file:
+            return json.loads(file.read(_MAX_SUMMARY_BYTES))
     except (ValueError, RecursionError):
         raise IdsError(f"{path} is not one JSON object; give the file that replay --summary wrote") from None
 

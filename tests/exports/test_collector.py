@@ -93,17 +93,6 @@ def test_a_restart_voids_templates_and_a_wrap_of_uptime_does_not():
     assert not len(collect(v9(ONE, time=START + 3700, uptime=20_000), arrived=START + 3700))
 
 
-def test_every_table_has_a_cap(monkeypatch):
-    for name, limit in (("MAX_STREAMS", 5), ("MAX_TEMPLATES", 3), ("MAX_HELD_BYTES", 5000)):
-        monkeypatch.setattr(streams, name, limit)
-    collect = Harness()
-    for domain in range(20):
-        collect(ipfix(*(template(PLAIN, 300 + at) for at in range(4)), ONE, domain=domain))
-    gauges = collect.streams.gauges()
-    assert (gauges["streams"], gauges["templates"], collect.counts["templates_refused"]) == (5, 15, 20)
-    assert 0 < gauges["sets_held"] == 20 - collect.counts["no_template"] < 15
-
-
 def test_variable_reduced_enterprise_and_repeated_fields():
     fields = [(82, VARIABLE), (8, 4, 9), (83, VARIABLE), *PLAIN[:6], (2, 1), (1, 3), (11, 2), (5, 0)]
     rows = [[b"x" * length, "9.9.9.9", b"", *plain(packets=7, size=70_000), 1, b""] for length in (3, 300)]

@@ -31,7 +31,7 @@ def test_a_manifest_as_people_save_it(capture, text):
     ("row", "cause"),
     [
         ("gone.pcap,benign,", "no file"),
-        ("scan.pcap,port_scna,*", "did you mean port_scan"),
+        ("scan.pcap,port_scna,*", "did you mean 'port_scan'"),
         ("scan.pcap,port_scan,", "needs attackers"),
     ],
 )

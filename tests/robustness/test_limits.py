@@ -96,11 +96,12 @@ def test_a_log_line_is_skipped_and_the_next_is_read():
     ("arguments", "refusal"),
     [
         ("report - --out {out}", "longer than 16 MiB"),
+        ("report {empty} --summary {huge} --out {out}", "not one JSON object"),
         ("adapt --false-alerts {huge} --out {out}", "over 256 MiB"),
         ("train --schema probe --data {manifest} --out {out}", "over 64 MiB"),
         ("train --schema unsw-nb15 --data {huge} --out {out}", "line of over"),
         ("train --schema probe --data {manifest} --first-stage {huge} --out {out}", "2 GiB or more"),
-        ("replay - --config {huge}", "not YAML"),
+        ("replay - --config {huge}", "over 4 MiB"),
         ("replay - --config {keyed}", "pseudonym key"),
     ],
 )
@@ -109,12 +110,33 @@ def test_other_files(tmp_path, arguments, refusal):
         "huge": sparse(tmp_path / "huge"),
         "manifest": sparse(tmp_path / "manifest.csv", b"file,kind\n" + b"a,benign\n" * 500_000),
         "keyed": build.write(tmp_path / "keyed.yaml", b"subscribers: {key_file: huge}"),
+        "empty": build.write(tmp_path / "empty", b""),
         "out": tmp_path / "out",
     }
     start = build.pcap([]) if "replay" in arguments else b"{"
     code, said = capped(*(word.format(**files) for word in arguments.split()), stdin=endless(start))
     assert code in (1, 2) and refusal in said and said.count("\n") == 1, said
     assert not files["out"].exists()
+
+
+def nested(first, wrapped):
+    """Each of twelve anchors stands for nine of the one before."""
+    rest = (f"&a{n} " + wrapped % ", ".join([f"*a{n - 1}"] * 9) for n in range(1, 12))
+    return f"[&a0 {first}, {', '.join(rest)}]"
+
+
+@pytest.mark.parametrize(
+    ("text", "refusal"),
+    [
+        (f"capture: {{<<: {nested('{filter: ip}', '{<<: [%s]}')}}}", "over 500,000 values"),
+        (f"? {nested('[x]', '[%s]')}\n: 1", "key: value"),
+        (f"alerts: {{allow: [&r {{ports: [{'1, ' * 3000}]}}, {'*r, ' * 3000}]}}", "over 500,000 values"),
+    ],
+    ids=["merges", "a key", "lists"],
+)
+def test_yaml_aliases(tmp_path, text, refusal):
+    code, said = capped("check", "--config", build.write(tmp_path / "c.yaml", text.encode()))
+    assert code == 2 and refusal in said and said.count("\n") == 1, said
 
 
 def with_archive(folder, claimed_size, shape):

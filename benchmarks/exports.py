@@ -21,9 +21,9 @@ import pandas as pd
 
 from ids_plugin.compiled import Array
 from ids_plugin.detect.bundle import load_detector
-from ids_plugin.exports.collector import Collector
 from ids_plugin.exports.logs.reader import LogReader
-from ids_plugin.exports.templates import Origin
+from ids_plugin.exports.protocols.collector import Collector
+from ids_plugin.exports.protocols.templates import Origin
 from ids_plugin.flow.address import to_address
 from ids_plugin.flow.record import SECOND
 from ids_plugin.pipeline import Pipeline

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from ids_plugin.cli import bundles, captures, daemon, models, report
+from ids_plugin.cli import bundles, captures, daemon, report, training
 from ids_plugin.errors import IdsError
 
 
@@ -14,7 +14,7 @@ from ids_plugin.errors import IdsError
     commands=[
         *(captures.replay, captures.flows, captures.demo, report.report),
         *(daemon.run, daemon.check, daemon.pseudonym),
-        *(models.train, models.evaluate, models.sweep),
+        *(training.train, training.evaluate, training.sweep),
         *(bundles.models, bundles.adapt),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -7,8 +7,6 @@ import click
 
 from ids_plugin.cli import options
 
-_EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 
 @click.command()
 @click.argument("name", required=False, metavar="[NAME|DIR]")
@@ -29,16 +27,14 @@ def models(name: str | None) -> None:
 
 
 @click.command()
-@click.argument("captures", nargs=-1, type=_EXISTING_FILE, metavar="[CAPTURE]...")
+@click.argument("captures", nargs=-1, type=options.INPUT_FILE, metavar="[CAPTURE]...")
 @click.option(
     "--false-alerts",
     multiple=True,
-    type=_EXISTING_FILE,
+    type=options.INPUT_FILE,
     help="Alerts that were false, as EVE, ECS or OCSF. It can be repeated.",
 )
-@click.option(
-    "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The new bundle's folder."
-)
+@click.option("--out", required=True, type=options.OUTPUT_FOLDER, help="The new bundle's folder.")
 @options.model
 @options.profile
 @options.meter

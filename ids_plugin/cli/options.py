@@ -13,6 +13,8 @@ from ids_plugin.meters.registry import METERS
 if TYPE_CHECKING:
     from ids_plugin.settings import Settings
 
+INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")

@@ -1,6 +1,7 @@
 """Where a replay's alerts go."""
 
 import contextlib
+import io
 import json
 import sys
 import tempfile
@@ -33,6 +34,8 @@ def alert_output(
             sys.stdout.write("".join(message.text.decode() + "\n" for message in messages))
         sys.stdout.flush()
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as every format has it, whatever the locale
     if to_sinks and not settings.sinks:
         raise UsageError("--sinks has no sinks to feed; give --config with a file that lists some")
     if not settings.sinks or ((settings.capture.interfaces or settings.exports.live) and not to_sinks):

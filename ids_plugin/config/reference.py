@@ -31,7 +31,7 @@ sinks:
     address: tls://siem.example.net
 ```
 
-- Every key is optional, except a sink's `type` and a file's `path`. Unknown and repeated keys are errors.
+- Every key is optional, except a sink's `type`, `path` and `url`. Unknown and repeated keys are errors.
 - Paths, a model's folder among them, are relative to the file.
 - A list of one needs no brackets.
 - The file may have 4 MiB, and 500,000 values once its aliases are written out.

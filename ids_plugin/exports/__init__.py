@@ -1,1 +1,4 @@
-"""Flows that another device has metered: NetFlow, IPFIX, sFlow and flow logs."""
+"""Flows that another device has metered.
+
+`protocols/` and `logs/` decode them to the one `record`. `source` puts those in time order, and makes flows.
+"""

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from ids_plugin.capture.files import Reading, is_capture, name_of, opened, read_frames
 from ids_plugin.capture.stream import CutShort, Damaged
 from ids_plugin.compiled import Array
-from ids_plugin.exports import messages
-from ids_plugin.exports.collector import Collector
-from ids_plugin.exports.exporters import LOOK_AHEAD, Exporters, header_of
 from ids_plugin.exports.logs.reader import HEAD, LogReader, recognise
+from ids_plugin.exports.protocols import messages
+from ids_plugin.exports.protocols.collector import Collector
+from ids_plugin.exports.protocols.exporters import LOOK_AHEAD, Exporters, header_of
 from ids_plugin.settings import Settings
 
 _NFDUMP = (b"\x0c\xa5", b"\xa5\x0c")

@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from ids_plugin.capture.files import name_of
 from ids_plugin.capture.stream import CutShort, Damaged, Window
 from ids_plugin.errors import IdsError
 from ids_plugin.report.wording import counted
@@ -27,7 +28,7 @@ def read_events(names: Sequence[str], problems: list[str]) -> Iterator[dict[str,
     """The events of each file, `-` being standard input. What could not be read is added to `problems`."""
     for name in names:
         with contextlib.nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
-            yield from _events("standard input" if name == "-" else name, Window(file), problems)  # type: ignore[arg-type]
+            yield from _events(name_of(name), Window(file), problems)  # type: ignore[arg-type]
 
 
 def read_json(path: Path) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ids_plugin.capture.files import name_of
 from ids_plugin.errors import IdsError
 from ids_plugin.formats.mitre import TECHNIQUES
 from ids_plugin.incidents.kinds import kind_named
@@ -45,9 +46,7 @@ def report_on_files(files: Sequence[str], out: Path, summary_file: Path | None) 
             f"no alert is usable: {next(iter(findings.faulty))} is missing or not valid; "
             "give the alerts as ids-plugin wrote them"
         )
-    return _write(
-        findings, out, summary, ["standard input" if name == "-" else name for name in files], unread
-    )
+    return _write(findings, out, summary, list(map(name_of, files)), unread)
 
 
 def _write(

@@ -15,8 +15,8 @@ from ids_plugin.capture.interfaces import Interface, merging_offloads
 from ids_plugin.capture.live import check_capture
 from ids_plugin.detect.bundle import load_detector
 from ids_plugin.errors import IdsError
-from ids_plugin.exports.listener import bind
 from ids_plugin.exports.logs.follow import check_log
+from ids_plugin.exports.protocols.listener import bind
 from ids_plugin.exports.source import require_exportable
 from ids_plugin.pipeline import schema_for
 from ids_plugin.service.state import keeps_state

@@ -10,10 +10,10 @@ from typing import Any
 from ids_plugin.capture.clock import SteadyClock
 from ids_plugin.compiled import Array
 from ids_plugin.errors import IdsError
-from ids_plugin.exports import saved
-from ids_plugin.exports.collector import Collector
-from ids_plugin.exports.listener import Listener
 from ids_plugin.exports.logs.follow import Follower
+from ids_plugin.exports.protocols import saved
+from ids_plugin.exports.protocols.collector import Collector
+from ids_plugin.exports.protocols.listener import Listener
 from ids_plugin.flow.record import SECOND
 from ids_plugin.incidents.alert import Alert
 from ids_plugin.pipeline import Pipeline

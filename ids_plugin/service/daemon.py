@@ -32,7 +32,6 @@ DRAIN_FOR = 5 * SECOND
 BEHIND_BY, BEHIND_AT_FILL = SECOND, 0.25
 SHARE_BY_FILL = (0.4, 0.6, 0.8), (1, 1 / 3, 1 / 32)
 """The fuller a buffer, the fewer flows are judged. It settles where the probe just keeps up."""
-_LONGEST_MESSAGE = 1000
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +130,7 @@ class Daemon:
             where = f" on {event.interface}" if event.interface else ""
             log.warning("Health: %s %s%s: %s", event.code, event.state, where, event.message)
         date = now + self._clock.offset
-        self._send([event._replace(time=date, message=_fitted(event.message)) for event in events])
+        self._send([event._replace(time=date, message=_as_text(event.message)) for event in events])
 
     def _finish_reload(self, loading: Future[Replacement]) -> None:
         self._loading = None
@@ -166,9 +165,9 @@ class Daemon:
             self._sinks.send(to_messages(events, self._settings.format, self._settings.host))
 
 
-def _fitted(message: str) -> str:
-    """Messages quote paths and values, which may be of any length and need not be valid text."""
-    return message.encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore")
+def _as_text(message: str) -> str:
+    """Messages quote paths and values, which need not be valid text."""
+    return message.encode(errors="replace").decode()
 
 
 def _dated(alert: Alert, offset: int) -> Alert:

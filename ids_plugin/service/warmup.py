@@ -13,9 +13,9 @@ from ids_plugin.capture import ring
 from ids_plugin.capture.frames import FRAME, RAW, Frames
 from ids_plugin.compiled import Array
 from ids_plugin.detect.detector import Detector, Verdicts
-from ids_plugin.exports.collector import Collector
 from ids_plugin.exports.logs.reader import LogReader
-from ids_plugin.exports.templates import Origin
+from ids_plugin.exports.protocols.collector import Collector
+from ids_plugin.exports.protocols.templates import Origin
 from ids_plugin.flow.record import FLOW, SECOND, UDP, UPLINK, as_flow
 from ids_plugin.formats.messages import to_messages
 from ids_plugin.incidents.policy import Policy

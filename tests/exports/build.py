@@ -7,10 +7,10 @@ from ipaddress import ip_address
 import numpy as np
 
 from ids_plugin.capture.files import Reading
-from ids_plugin.exports.collector import Collector
 from ids_plugin.exports.files import read_records, sort_inputs
+from ids_plugin.exports.protocols.collector import Collector
+from ids_plugin.exports.protocols.templates import Origin
 from ids_plugin.exports.record import NO_RECORDS, RECORD
-from ids_plugin.exports.templates import Origin
 from ids_plugin.flow.address import halves, to_address
 from ids_plugin.flow.record import SECOND
 from ids_plugin.settings import Settings

@@ -10,10 +10,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from ids_plugin.exports import messages
 from ids_plugin.exports import record as limits
 from ids_plugin.exports.logs import values
 from ids_plugin.exports.logs.reader import LogReader
+from ids_plugin.exports.protocols import messages
 from ids_plugin.exports.timeline import Timeline
 from ids_plugin.flow.record import FOREVER
 from tests.decode.fuzz import RANDOM, mutate

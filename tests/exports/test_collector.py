@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from ids_plugin.errors import IdsError
-from ids_plugin.exports import saved, streams
-from ids_plugin.exports.templates import Origin
+from ids_plugin.exports.protocols import saved, streams
+from ids_plugin.exports.protocols.templates import Origin
 from ids_plugin.flow.record import SECOND, SRC_TUNNEL
 from tests.exports.build import (
     PLAIN,

@@ -20,7 +20,7 @@ from scapy.layers.l2 import Ether
 
 from ids_plugin.cli import cli
 from ids_plugin.errors import UsageError
-from ids_plugin.exports.listener import Listener
+from ids_plugin.exports.protocols.listener import Listener
 from ids_plugin.exports.settings import ExportSettings, endpoint
 from ids_plugin.features.schema import load_schema
 from ids_plugin.incidents.policy import Policy

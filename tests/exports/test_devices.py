@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from ids_plugin.capture.files import Reading, opened, read_frames
-from ids_plugin.exports import messages
+from ids_plugin.exports.protocols import messages
 from ids_plugin.flow.record import SECOND
 from tests.exports.build import Harness, address, read
 from tests.packets import pcap, timed, udp, write

@@ -141,3 +141,9 @@ def test_a_log_is_followed_from_its_end_through_renaming_and_emptying(tmp_path):
         assert ports() == [3, 4]
         path.write_text(zeek_line(id_resp_p=5, orig_pkts=777) * 9)
         assert ports() == [5] * 9
+
+
+def test_nfdumps_totals_are_no_record_even_with_spaces_after_the_commas():
+    reader = LogReader(Counter())
+    records = [*reader.add(LOGS["nfdump"].replace(",", ", ").encode()), *reader.finish()]
+    assert (sum(map(len, records)), reader.problem()) == (1, "")

@@ -5,10 +5,10 @@ import resource
 import socket
 import time
 
-from ids_plugin.exports import streams
-from ids_plugin.exports.listener import MAX_CONNECTIONS, MAX_QUEUED_BYTES, Listener
+from ids_plugin.exports.protocols import streams
+from ids_plugin.exports.protocols.listener import MAX_CONNECTIONS, MAX_QUEUED_BYTES, Listener
+from ids_plugin.exports.protocols.templates import MAX_FIELDS
 from ids_plugin.exports.settings import ExportSettings, endpoint
-from ids_plugin.exports.templates import MAX_FIELDS
 from tests.exports.build import PLAIN, Harness, a_set, ipfix, template
 from tests.sinks.rsyslog import eventually
 

@@ -13,7 +13,7 @@ from ids_plugin.capture.files import Reading, read_frames
 from ids_plugin.compiled import Array
 from ids_plugin.decode.decoder import Decoder
 from ids_plugin.detect.bundle import load_detector
-from ids_plugin.exports.collector import Collector
+from ids_plugin.exports.protocols.collector import Collector
 from ids_plugin.incidents.alert import Alert
 from ids_plugin.learn.captures import read_captures
 from ids_plugin.learn.outcome import Outcome, outcome_of, summarise

@@ -7,8 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from ids_plugin.exports.listener import Listener
-from ids_plugin.exports.messages import Message
+from ids_plugin.exports.protocols.listener import Listener
+from ids_plugin.exports.protocols.messages import Message
 from ids_plugin.exports.settings import ExportSettings, endpoint
 
 

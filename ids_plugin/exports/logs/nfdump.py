@@ -48,7 +48,7 @@ def _read_json(cells: Cells) -> None:
     _read_counts(cells, "in_packets in_bytes out_packets out_bytes tcp_flags")
 
 
-_TRAILER = rb'(?m)^"?(?:Summary|No matching flows|flows\W+bytes|(?:[0-9]+[",;|\t]+){5}[0-9]+[",;|\t]*$).*'
+_TRAILER = rb'(?m)^"?(?:Summary|No matching flows|flows\W+bytes|(?:[0-9]+[",;|\t ]+){5}[0-9]+[",;|\t ]*$).*'
 
 CSV = Format("nfdump CSV", "ts sa da pr", "te td sp dp flg ipkt ibyt opkt obyt", _read_csv, _TRAILER)
 SHORT_CSV = Format(

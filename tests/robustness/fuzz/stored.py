@@ -17,8 +17,8 @@ from ids_plugin.detect.graph import Graph, GraphScorer
 from ids_plugin.detect.inspection import CounterInspection
 from ids_plugin.detect.model import Model
 from ids_plugin.errors import IdsError
-from ids_plugin.exports import saved
-from ids_plugin.exports.streams import Streams
+from ids_plugin.exports.protocols import saved
+from ids_plugin.exports.protocols.streams import Streams
 from ids_plugin.sinks.spool import MIB, Spool
 from ids_plugin.sinks.troubles import Troubles
 from tests.decode.fuzz import RANDOM, mutate

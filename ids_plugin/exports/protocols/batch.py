@@ -8,10 +8,10 @@ import numpy as np
 from ids_plugin.capture.frames import BATCH, FRAME, Frames
 from ids_plugin.compiled import Array
 from ids_plugin.decode.decoder import Decoder
-from ids_plugin.exports import elements, sflow
+from ids_plugin.exports.protocols import elements, sflow
+from ids_plugin.exports.protocols.sets import SET, TEMPLATE_RATES, Output, read_sets
+from ids_plugin.exports.protocols.templates import Stream, Template
 from ids_plugin.exports.record import NO_RECORDS, RECORD, from_packets
-from ids_plugin.exports.sets import SET, TEMPLATE_RATES, Output, read_sets
-from ids_plugin.exports.templates import Stream, Template
 from ids_plugin.flow.record import FOREVER, SECOND
 
 FULL_AT = 1 << 19

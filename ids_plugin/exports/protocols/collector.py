@@ -10,10 +10,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ids_plugin.compiled import Array
-from ids_plugin.exports import elements as e
-from ids_plugin.exports.batch import FULL_AT, Batch
-from ids_plugin.exports.streams import Held, Key, Streams
-from ids_plugin.exports.templates import (
+from ids_plugin.exports.protocols import elements as e
+from ids_plugin.exports.protocols.batch import FULL_AT, Batch
+from ids_plugin.exports.protocols.streams import Held, Key, Streams
+from ids_plugin.exports.protocols.templates import (
     FIRST_DATA_SET,
     IPFIX,
     MAX_SAMPLERS,

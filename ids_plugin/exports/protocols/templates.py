@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ids_plugin.compiled import Array
-from ids_plugin.exports import elements as e
+from ids_plugin.exports.protocols import elements as e
+from ids_plugin.exports.protocols.sets import INTERFACE_RATES, TEMPLATE_RATES, read_values, stated_rate
 from ids_plugin.exports.record import MAX_SAMPLING
-from ids_plugin.exports.sets import INTERFACE_RATES, TEMPLATE_RATES, read_values, stated_rate
 
 MAX_FIELDS = 512
 MAX_SAMPLERS = 1024

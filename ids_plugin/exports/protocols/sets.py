@@ -6,8 +6,8 @@ import numpy as np
 
 from ids_plugin.capture.frames import ETHERNET, RAW
 from ids_plugin.compiled import Array, Record, inline, kernel
-from ids_plugin.exports import elements as e
 from ids_plugin.exports import record as r
+from ids_plugin.exports.protocols import elements as e
 from ids_plugin.flow.address import IPV4_MAPPED, is_ipv4
 from ids_plugin.flow.record import (
     DST_TUNNEL,

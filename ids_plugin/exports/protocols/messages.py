@@ -9,8 +9,8 @@ import numpy as np
 from ids_plugin.capture.frames import Frames
 from ids_plugin.capture.stream import Damaged, Window
 from ids_plugin.decode.decoder import Decoder
-from ids_plugin.exports.collector import V5_HEADER, V5_RECORD
-from ids_plugin.exports.templates import Origin
+from ids_plugin.exports.protocols.collector import V5_HEADER, V5_RECORD
+from ids_plugin.exports.protocols.templates import Origin
 from ids_plugin.flow.address import to_address
 from ids_plugin.flow.record import FRAGMENT, LATER_FRAGMENT, TCP, UDP
 

@@ -7,8 +7,8 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ids_plugin.exports.streams import Streams
-from ids_plugin.exports.templates import FIRST_DATA_SET, IPFIX, Origin, Stream
+from ids_plugin.exports.protocols.streams import Streams
+from ids_plugin.exports.protocols.templates import FIRST_DATA_SET, IPFIX, Origin, Stream
 
 LOOK_AHEAD = 64
 """A file is known by this many of its first messages."""

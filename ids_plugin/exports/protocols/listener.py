@@ -12,9 +12,9 @@ from ipaddress import ip_address, ip_network
 
 from ids_plugin.capture.stream import Damaged
 from ids_plugin.errors import IdsError
-from ids_plugin.exports.messages import MAX_MESSAGE, Message, split_stream
+from ids_plugin.exports.protocols.messages import MAX_MESSAGE, Message, split_stream
+from ids_plugin.exports.protocols.templates import Origin
 from ids_plugin.exports.settings import ExportSettings, endpoint
-from ids_plugin.exports.templates import Origin
 
 MAX_QUEUED_BYTES = 1 << 27
 MAX_CONNECTIONS = 512

@@ -25,14 +25,12 @@ class _Number(click.FloatRange):
         return number
 
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_FOLDER = click.Path(file_okay=False, path_type=Path)
 _POSITIVE = _Number(0, 1e9, min_open=True)
 
 _data = click.option(
     "--data",
     "paths",
-    type=_FILE,
+    type=options.INPUT_FILE,
     multiple=True,
     required=True,
     help="A dataset's file, or a manifest of labelled captures. It can be repeated.",
@@ -71,7 +69,9 @@ _FITTING = [
     click.option(
         "--no-attack-rows", is_flag=True, help="Keep no sample of attack rows in the bundle. adapt needs one."
     ),
-    click.option("--first-stage", type=_FILE, help="Your own classifier in ONNX, as the first stage ONNX."),
+    click.option(
+        "--first-stage", type=options.INPUT_FILE, help="Your own classifier in ONNX, as the first stage ONNX."
+    ),
     click.option(
         "--first-stage-columns",
         default="",
@@ -117,7 +117,7 @@ def _graph(flags: dict[str, Any]) -> "Graph | None":
     help="The learners of the first stage and the two branches, from DT, RF, ET and HGB. G may also be LR or "
     "ONNX, or stand alone. Or specialists, the networks.  [default: HGB-HGB-HGB, or ONNX-HGB-HGB]",
 )
-@click.option("--out", type=_FOLDER, required=True, help="The bundle's folder.")
+@click.option("--out", type=options.OUTPUT_FOLDER, required=True, help="The bundle's folder.")
 def train(detector: str | None, out: Path, **flags: Any) -> None:
     """Fit one detector on every row, and save it as the profile `balanced`."""
     from ids_plugin.detect.folder import check_destination
@@ -191,7 +191,9 @@ def evaluate(
 )
 @click.option("--max-megabytes", type=_POSITIVE, metavar="N", help="A cap on a profile's size in memory.")
 @click.option("--max-microseconds", type=_POSITIVE, metavar="N", help="A cap on a profile's time for a row.")
-@click.option("--out", type=_FOLDER, help="Save a bundle with the five profiles in this folder.")
+@click.option(
+    "--out", type=options.OUTPUT_FOLDER, help="Save a bundle with the five profiles in this folder."
+)
 @click.option(
     "--plane",
     type=options.OUTPUT_FILE,

@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import BaseModel, Field, ValidationError
 
 from ids_plugin.errors import IdsError
+from ids_plugin.exports.protocols.streams import Key, Streams
+from ids_plugin.exports.protocols.templates import MAX_FIELDS, Definition, Origin
 from ids_plugin.exports.record import MAX_SAMPLING
-from ids_plugin.exports.streams import Key, Streams
-from ids_plugin.exports.templates import MAX_FIELDS, Definition, Origin
 
 FORMAT = 1
 

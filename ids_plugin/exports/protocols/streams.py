@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from ids_plugin.exports.templates import IPFIX, Definition, Origin, Stream, Template
+from ids_plugin.exports.protocols.templates import IPFIX, Definition, Origin, Stream, Template
 from ids_plugin.flow.record import SECOND
 
 MAX_STREAMS = 16_384

@@ -47,7 +47,26 @@ CAPTURES: dict[str, tuple[inputs.Traffic, int]] = {
     "mixed, IPv6, 3M packets": (inputs.in_ipv6(_MIXED), 3_000_000),
     SCANS: (inputs.scanners, 1_000_000),
 }
-OTHERS = ("exports", "formats", "report", "schemas", "sessions", "trees small")
+_PREPARED = f"""set -e
+cat > all.csv <<END
+file,kind,attackers,victims,origin
+mixed.pcap,benign,,,one
+flood.pcap,syn_flood,*,10.45.0.2,other
+END
+{PYTHON} -m ids_plugin flows mixed.pcap > flows.csv
+{PYTHON} -m ids_plugin replay scans.pcap flood.pcap > alerts.json
+"""
+COMMANDS = [
+    'replay "$D"/flows.csv',
+    *(f'flows "$D"/mixed.pcap --schema {name}' for name in ("flow", *SCHEMAS)),
+    'report "$D"/alerts.json --out out',
+    'evaluate --data "$D"/all.csv',
+    'train --schema probe --data "$D"/all.csv --out out',
+    'adapt "$D"/mixed.pcap "$D"/flood.pcap --out out',
+    "models",
+    "demo --out out",
+]
+OTHERS = ("exports", "formats", "report", "schemas", "sessions", "trees small", "workers")
 Rows = Iterator[dict[str, Any]]
 
 
@@ -123,6 +142,21 @@ class Suite:
                 "MB": f"{own.megabytes:.0f}",
             }
 
+    def commands(self) -> Rows:
+        """Start-up counts here. A command reads the capture, or what `_PREPARED` makes of it."""
+        sizes = {"100,000 packets": 0.01, "3M packets": 0.3}
+        folders = {size: self._prepared(factor) for size, factor in sizes.items()}
+        for command in COMMANDS:
+            line = f'D=$(dirname "$FILE"); {PYTHON} -m ids_plugin {command}; s=$?; rm -rf out; exit $s'
+            costs = {size: self._gross(line, folder / "mixed.pcap", 2) for size, folder in folders.items()}
+            yield {
+                "command": command.replace('"$D"/', "").replace(" --out out", ""),
+                **{
+                    f"{size}, s (MB)": f"{each.seconds:.1f} ({each.megabytes:.0f})"
+                    for size, each in costs.items()
+                },
+            }
+
     def start(self) -> Rows:
         for name, command, rounds in (
             ("--help", f"{PYTHON} -m ids_plugin --help", self._rounds),
@@ -142,6 +176,16 @@ class Suite:
                 command.format(*map(shlex.quote, map(str, (capture, path)))), shell=True, check=True
             )
         return path
+
+    def _prepared(self, factor: float) -> Path:
+        if not (folder := self._work / f"commands-{factor:g}").exists():
+            (draft := self._work / "commands.draft").mkdir(exist_ok=True)
+            for name, source in (("mixed", MIXED), ("flood", FLOOD), ("scans", SCANS)):
+                (draft / f"{name}.pcap").unlink(missing_ok=True)
+                (draft / f"{name}.pcap").symlink_to(self._capture(source, factor))
+            subprocess.run(_PREPARED, shell=True, check=True, cwd=draft, stderr=subprocess.DEVNULL)
+            draft.rename(folder)
+        return folder
 
     @property
     def _tiny(self) -> Path:
@@ -171,7 +215,8 @@ def main() -> None:
         if part in tables:
             print(markdown(list(getattr(suite, part)())), flush=True)
         else:
-            subprocess.run([sys.executable, "-m", *f"benchmarks.{part}".split()], check=True)
+            folder = ["--folder", options.work] if part == "workers" else []
+            subprocess.run([sys.executable, "-m", *f"benchmarks.{part}".split(), *folder], check=True)
 
 
 if __name__ == "__main__":

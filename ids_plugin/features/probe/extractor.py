@@ -220,9 +220,9 @@ def _count_group(tables: _Tables) -> None:
     for at in range(state.waiting):
         flow, keys = tables.group[at], tables.keys[at]
         for scope in range(SCOPES):
-            expect(tables.cells, tables.keys[min(at + 4, _GROUP - 1)].hashes[scope])
+            expect(tables.cells, tables.keys[min(at + 8, _GROUP - 1)].hashes[scope])
             _prefetch_window(
-                tables, likely_slot(tables.cells, tables.keys[min(at + 2, _GROUP - 1)].hashes[scope])
+                tables, likely_slot(tables.cells, tables.keys[min(at + 4, _GROUP - 1)].hashes[scope])
             )
         crowded = False
         for scope in range(SCOPES):
@@ -288,6 +288,7 @@ def _describe_group(tables: _Tables, out: Rows, first_row: int) -> None:
         for scope in range(SCOPES):
             window = tables.windows[tables.keys[at].slots[scope]]
             described_in = np.uint64(first_row + window.row - state.rows)
+            _prefetch_window(tables, tables.keys[min(at + 3, _GROUP - 1)].slots[scope])
             if described_in < row:
                 _copy_scope(values[row], values[described_in], scope)
             else:

@@ -47,6 +47,10 @@ def check(settings: Settings) -> Iterator[Result]:
             yield from step(settings)
         except IdsError as error:
             yield Result("error", str(error), error.exit_code)
+        except OSError as error:
+            yield Result(
+                "error", f"{error.filename}: {error.strerror}; check as root, or as the daemon's user", 1
+            )
 
 
 def interface_warnings(interface: Interface) -> list[str]:

@@ -2,6 +2,8 @@
 
 import shutil
 
+from ids_plugin.service import check as checks
+from ids_plugin.settings import Settings
 from ids_plugin.subscribers.identity import pseudonym
 from tests.service.traffic import cli
 
@@ -60,3 +62,18 @@ def test_a_pseudonym_needs_the_probes_key(tmp_path):
     (tmp_path / "pseudonym.key").write_text("k" * 32)
     result = cli("pseudonym", "001010000000001", "imsi-001010000000002", "--config", config)
     assert result.stdout.split() == [pseudonym(b"k" * 32, f"imsi-00101000000000{n}") for n in (1, 2)]
+
+
+def test_a_folder_that_this_user_may_not_enter_does_not_end_the_list(tmp_path, monkeypatch):
+    real = type(tmp_path).is_dir
+
+    def is_dir(path):
+        if path.name == "eve.json":
+            raise PermissionError(13, "Permission denied", str(path))
+        return real(path)
+
+    monkeypatch.setattr(type(tmp_path), "is_dir", is_dir)
+    sinks = [{"type": "file", "path": tmp_path / "eve.json"}, {"type": "stdout"}]
+    results = list(checks.check(Settings(sinks=sinks)))
+    assert [result.level for result in results] == ["ok", "error", "ok"]
+    assert "eve.json: Permission denied" in results[1].text

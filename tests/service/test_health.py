@@ -8,9 +8,11 @@ from ids_plugin.detect.bundle import load_detector
 from ids_plugin.flow.record import ACK, PSH, SECOND, SYN, UDP
 from ids_plugin.pipeline import Pipeline
 from ids_plugin.service.health import RECOVERIES, Health
-from ids_plugin.settings import Settings
+from ids_plugin.settings import SMALLEST_LIMITS, Settings
 from ids_plugin.synthetic.script import Ends, Script, ipv4
 from ids_plugin.synthetic.writer import tunnelled, write_pcap
+from tests.robustness.test_crowding import judged, scatter
+from tests.scenes import write
 
 UE, SERVER, PORTS = ipv4("10.45.0.2"), ipv4("203.0.113.7"), 1024 + np.arange(200)
 NO_CENSUS = dict.fromkeys(["packets", "ipsec_packets", "exchanges", "one_way_exchanges"], 0)
@@ -65,6 +67,15 @@ def test_windows_that_are_replaced(limit, rate, told):
         return counters(second, features={"windows_limit": limit, "windows_reused": rate * min(second, 100)})
 
     assert story(at) == [(second, "windows_full", state) for second, state in told]
+
+
+def test_a_real_table_of_windows_that_churns(tmp_path):
+    _, real = judged(write(tmp_path / "capture", scatter(40_000, 20_000)), limits=SMALLEST_LIMITS)
+    told = story(
+        lambda second: counters(second, features=real["features"] if second >= 2 else {}),
+        limits=SMALLEST_LIMITS,
+    )
+    assert told[0] == (2, "windows_full", "raised")
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,13 @@ class Exempting:
             verdicts.attack[cleared] = verdicts.kind[cleared] = 0
         return verdicts
 
+    def scores(self, rows: Array) -> Array:
+        """Attacks are above 0.5. A flagged row takes the last look's score if that is lower."""
+        scores: Array = self._base.scores(rows)  # type: ignore[attr-defined]
+        flagged = scores > 0.5
+        scores[flagged] = np.minimum(scores[flagged], self._last_look.scores(rows[flagged]))
+        return scores
+
     def explain(self, row: Array) -> Explanation:
         votes, drivers = self._base.explain(row)
         return Explanation([*votes, self._last_look.explain(row).votes[0] | {"role": PART}], drivers)

@@ -1,6 +1,7 @@
 """The specialist ensemble against PyTorch eager: CPU time on one thread, on the same rows.
 
     OPENBLAS_NUM_THREADS=1 python benchmarks/specialists.py KDDTest+.txt [MODEL]
+    OPENBLAS_NUM_THREADS=1 python benchmarks/specialists.py captures/manifest.csv nsl-kdd
 
 The peer is the same ensemble with its networks run by PyTorch, at its best batch size. It keeps our tree
 kernel. Its weights are untrained, since a bundle holds only ONNX, and they do not affect the time.
@@ -20,16 +21,20 @@ from ids_plugin.compiled import Array
 from ids_plugin.detect.bundle import load_detector
 from ids_plugin.detect.specialists.ensemble import SpecialistEnsemble
 from ids_plugin.detect.specialists.members import Network
+from ids_plugin.learn.captures import Capture, read_captures
 from ids_plugin.learn.display import table
-from ids_plugin.learn.examples import distinct_rows
+from ids_plugin.learn.examples import distinct_rows, rows_of
+from ids_plugin.learn.sources import each_readable, is_manifest
 from ids_plugin.learn.specialists.networks import ARCHITECTURES
 from ids_plugin.learn.table import read_table
+from ids_plugin.pipeline import schema_for
+from ids_plugin.settings import Settings
 
-_TIMED_ROWS, _ROUNDS = 4096, 3
+_NETWORK_ROWS, _ROUNDS = 4096, 3
 
 
-def ensemble(model: str, profile: str = "balanced") -> SpecialistEnsemble:
-    return cast(SpecialistEnsemble, load_detector(model, profile))
+def ensemble(model: str) -> SpecialistEnsemble:
+    return cast(SpecialistEnsemble, load_detector(model))
 
 
 @torch.inference_mode()
@@ -47,6 +52,18 @@ def on_pytorch(model: str, batch: int) -> SpecialistEnsemble:
     return detector
 
 
+def rows_in(data: Path, detector: SpecialistEnsemble) -> Array:
+    if not is_manifest(data):
+        return read_table(data, detector.schema).encoded(detector.columns)
+    schema = schema_for(detector)
+    encode = schema.encoder(detector.columns)
+
+    def rows(capture: Capture) -> list[Array]:
+        return [encode(each.values).copy() for each in rows_of(capture, schema, Settings())]
+
+    return np.concatenate([part for _, parts in each_readable(read_captures(data), rows) for part in parts])
+
+
 def microseconds(judge: Callable[[Array], object], rows: Array, batch: int) -> float:
     began = time.process_time()
     for start in range(0, len(rows), batch):
@@ -60,17 +77,20 @@ def microseconds(judge: Callable[[Array], object], rows: Array, batch: int) -> f
 def main(data: Path, model: str) -> None:
     torch.set_num_threads(1)
     ours = ensemble(model)
-    every_row = read_table(data, ours.schema).encoded(ours.columns)
-    rows = every_row[distinct_rows(every_row)[:_TIMED_ROWS]]
-    flood = rows[np.random.default_rng(0).integers(min(200, len(rows)), size=100_000)]
+    every_row, random = rows_in(data, ours), np.random.default_rng(0)
+    distinct = every_row[np.sort(distinct_rows(every_row))]
+    rows = random.permutation(distinct)[:_NETWORK_ROWS]
+    scrambled = random.permuted(rows[random.integers(len(rows), size=100_000)], axis=0)
+    flood = rows[random.integers(min(200, len(rows)), size=100_000)]
     peers = {size: on_pytorch(model, size).judge_exactly for size in (32, 64, 128, 512)}
     best = min(peers, key=lambda size: min(microseconds(peers[size], rows[:512], 512) for _ in range(2)))
     rounds = [
         {
             f"PyTorch eager, {best} rows at a time": microseconds(peers[best], rows, len(rows)),
             "Exact": microseconds(ours.judge_exactly, rows, len(rows)),
-            "Gated, no row repeated": microseconds(ensemble(model).judge, rows, len(rows)),
-            "The same in batches of 256": microseconds(ensemble(model).judge, rows, 256),
+            "Gated, no row repeated": microseconds(ensemble(model).judge, distinct, len(rows)),
+            "The same in batches of 256": microseconds(ensemble(model).judge, distinct, 256),
+            "Gated, each column shuffled": microseconds(ensemble(model).judge, scrambled, len(rows)),
             "Gated, 200 rows repeated": microseconds(ensemble(model).judge, flood, len(rows)),
         }
         for _ in range(_ROUNDS)
@@ -79,7 +99,7 @@ def main(data: Path, model: str) -> None:
     peer = next(iter(times.values()))
     lines = ([name, f"{each:.2f}", f"{peer / each:.1f}"] for name, each in times.items())
     click.echo(table(["", "Microseconds a row", "Times as fast"], lines))
-    exact, gated = ours.judge_exactly(every_row), ours.judge(every_row)
+    exact, gated = load_detector(model, exact=True).judge(every_row), ours.judge(every_row)
     same = exact.attack == gated.attack
     click.echo(
         f"\nOf {len(every_row):,} rows, the gate keeps the verdict of {same.mean():.2%}, "

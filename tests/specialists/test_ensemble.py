@@ -16,8 +16,10 @@ from ids_plugin.detect.folder import read_archive, read_document
 from ids_plugin.detect.model import Model
 from ids_plugin.detect.specialists.repeats import Remembering
 from ids_plugin.errors import IdsError, UsageError
+from ids_plugin.learn.evaluate import judge_table
+from ids_plugin.learn.metrics import roc_auc
 from ids_plugin.learn.sources import Data
-from ids_plugin.learn.specialists.parts import architectures, families_of, split
+from ids_plugin.learn.specialists.parts import architectures, families_of, juries_of, split
 from ids_plugin.learn.specialists.recipe import EnsembleRecipe, recipe_from
 from ids_plugin.learn.specialists.teach import logits_of
 from ids_plugin.learn.specialists.train import Training, train_specialists
@@ -106,8 +108,28 @@ def test_the_gate_spares_the_networks_and_changes_few_verdicts(saved, rows):
     gated, seen = load_detector(saved), []
     network = gated.panel.members[0]
     gated.panel.members[0] = lambda sequences: (seen.append(len(sequences)), network(sequences))[1]
-    assert np.mean(gated.judge(rows).attack == gated.judge_exactly(rows).attack) > 0.98
+    assert np.mean(np.equal(gated.judge(rows), gated.judge_exactly(rows)).all(axis=0)) > 0.98
     assert 0 < sum(seen) - len(rows) < len(rows) / 2
+
+
+def test_no_rows_bring_the_networks_more_than_their_allowance(saved, rows):
+    gated, seen = load_detector(saved), []
+    network = gated.panel.members[0]
+    gated.panel.members[0] = lambda sequences: (seen.append(len(sequences)), network(sequences))[1]
+    gated.thresholds = gated.thresholds._replace(doubt=0)
+    gated.judge(np.random.default_rng(0).permuted(rows.repeat(4, axis=0), axis=0))
+    assert sum(seen) == int(256 + 0.07 * 4 * len(rows))
+
+
+def test_a_jury_holds_the_thresholds_to_its_own_false_alarms(tmp_path):
+    table = table_of({"benign": 1000, "satan": 60})
+    table.features.loc[:99, "smurf"] *= 30
+    juries = np.where(np.arange(1060) < 100, "shifted", "")
+    recipe = recipe_from(["epochs=1", "rows_per_epoch=64", "gate_rows=50", "networks.Probe=r2l"])
+    training = Training(Data("nsl-kdd", table), recipe, tmp_path, juries)
+    assert np.isin(np.arange(100), training.parts.validation).all()
+    flagged = training.bundle("m").detector(exact=True).judge(table.encoded(training.columns)).attack
+    assert flagged[:100].mean() <= training.recipe.false_alarms
 
 
 def test_profiles_are_ordered_by_their_alarms(saved, rows):
@@ -222,6 +244,16 @@ def test_an_adapted_ensemble_clears_what_its_exemption_clears(saved, rows, tmp_p
     assert not attack.any()
 
 
+@pytest.mark.parametrize("log_odds", [-9.0, 9.0])
+def test_an_adapted_model_has_scores_that_follow_its_verdicts(saved, rows, log_odds):
+    base = load_detector(saved, exact=True)
+    adapted = exemption.Exempting(base, Model(np.array([0.0, log_odds]), np.array(False)))
+    scores, passed = adapted.scores(rows), ~base.judge(rows).attack
+    assert np.array_equal(scores > 0.5, adapted.judge(rows).attack)
+    assert np.array_equal(adapted.scores(rows[passed]), base.scores(rows[passed]))
+    assert judge_table(adapted, FRESH).result()["roc_auc"] == roc_auc(FRESH.attack, scores)
+
+
 def test_the_card_and_recipe_say_how_it_was_made(saved, training):
     manifest, console = read_manifest(saved), Console(width=160)
     assert EnsembleRecipe(**manifest.recipe) == training.recipe
@@ -265,7 +297,8 @@ def test_equal_rows_and_validating_origins_stay_in_one_part():
     table = table_of(SIZES).where(np.random.default_rng(0).integers(1450, size=3000))
     rows = table.encoded(table.model_columns())
     origins = np.array(["", *"abcdef"])[(rows[:, 0] * 1000 % 7).astype(int)]
-    parts = split(Table(table.features, table.types, origins), rows, TINY)
+    table = Table(table.features, table.types, origins)
+    parts = split(table, rows, juries_of(table), TINY)
     distinct = [{row.tobytes() for row in rows[part]} for part in parts]
     assert sum(map(len, distinct)) == len(np.unique(rows, axis=0))
     fit, meta, validation = (set(origins[part][~table.attack[part]]) - {""} for part in parts)

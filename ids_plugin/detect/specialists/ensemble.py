@@ -1,6 +1,7 @@
 """The detector: a forest fuses the specialists' scores, and what is merely strange is an anomaly."""
 
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,19 +11,33 @@ from ids_plugin.detect.manifest import Manifest
 from ids_plugin.detect.model import MAX_KINDS, Model
 from ids_plugin.detect.profile import EnsembleThresholds
 from ids_plugin.detect.scores import as_rows
+from ids_plugin.detect.specialists.allowance import Allowance
 from ids_plugin.detect.specialists.members import Trees
-from ids_plugin.detect.specialists.novelty import Mixture
+from ids_plugin.detect.specialists.novelty import Mixture, Screen
 from ids_plugin.detect.specialists.panel import GATE, GATE_FAMILY, KIND, META, NOVELTY, Panel, Reader
 from ids_plugin.detect.specialists.repeats import Remembering
 
 ANOMALY = "anomaly"
 _TOLERANCE = 2e-3
+_EXPLANATIONS = 2048  # remembered, since many hosts that run one tool open their incidents on equal rows
+
+
+class Gating(NamedTuple):
+    """The gate's part of a profile's settings."""
+
+    kind_weight: float = 0
+    """What a doubt about the kind alone counts, beside one about the verdict."""
+    network_share: float = 1
+    network_reserve: float = 0
+    """The networks see at most that share of the rows, and so many more in a burst."""
 
 
 class SpecialistEnsemble:
     """A Detector for one profile. Its first stage is the meta-classifier, and novelty only adds alarms.
 
-    Unless it is `exact`, trees that imitate the first stage settle the rows that they are sure of.
+    Unless it is `exact`, trees that imitate the first stage settle the rows that they are sure of. Once the
+    networks' allowance is spent they settle the least doubtful too, and only then does a verdict depend on
+    other rows.
     """
 
     usual: Array | None = None
@@ -48,7 +63,12 @@ class SpecialistEnsemble:
         ]
         self._gate = Trees(Model(**read(GATE.format(profile))), width)
         self._gate_family = Trees(Model(**read(GATE_FAMILY)), width, families)
+        self._screen = Screen(self.novelty, self.thresholds.novelty)
+        gating = Gating(**{name: self.settings[name] for name in Gating._fields if name in self.settings})
+        self._kind_weight = gating.kind_weight
+        self._allowance = Allowance(gating.network_share, gating.network_reserve)
         self._remembering = Remembering(self.judge_exactly if exact else self.judge_gated, width)
+        self._explained = functools.lru_cache(_EXPLANATIONS)(self._explain)
 
     def judge(self, rows: Array) -> Verdicts:
         return self._remembering(as_rows(rows, len(self.columns)))
@@ -62,11 +82,13 @@ class SpecialistEnsemble:
 
     def judge_gated(self, rows: Array) -> Verdicts:
         sequences, guess = self.panel.scaling(rows), self._gate(rows)
-        strange, known = self.novelty.scores(sequences) > self.thresholds.novelty, guess > 0.5
-        family = np.zeros(len(rows), np.intp)
-        family[known] = self._gate_family.totals(rows[known]).argmax(axis=1)
+        strange, known = self._screen(sequences), guess > 0.5
+        by_family = self._gate_family.totals(rows[known])
+        family, sure = np.zeros(len(rows), np.intp), 1 - guess
+        family[known], sure[known] = by_family.argmax(axis=1), guess[known] * by_family.max(axis=1)
         # A strange row is an attack whatever the networks would say.
-        if (doubtful := (np.minimum(guess, 1 - guess) >= self.thresholds.doubt) & ~strange).any():
+        doubts = np.maximum(np.minimum(guess, 1 - guess) * ~strange, self._kind_weight * (1 - sure))
+        if len(doubtful := self._allowance.granted(doubts, self.thresholds.doubt)):
             chance, family[doubtful] = fuse(self.meta, self.panel(sequences[doubtful]))
             known[doubtful] = chance > self.thresholds.meta
         return self._verdicts(rows, known, family, strange)
@@ -83,7 +105,10 @@ class SpecialistEnsemble:
         )
 
     def explain(self, row: Array) -> Explanation:
-        rows = as_rows(row[np.newaxis], len(self.columns))
+        return self._explained(as_rows(row[np.newaxis], len(self.columns)).tobytes())
+
+    def _explain(self, cells: bytes) -> Explanation:
+        rows = np.frombuffer(bytearray(cells), np.float32)[np.newaxis]
         layout, sequences = self.panel.layout, self.panel.scaling(rows)
         opinions = self.panel(sequences)
         specialists = zip(layout.families, layout.networks, opinions[0], layout.thresholds, strict=True)

@@ -12,8 +12,10 @@ from ids_plugin.detect.specialists.scaling import Scaling, logarithms
 from ids_plugin.learn.learners import finite
 
 _LEAST_SCALE = 0.1  # or a column that is nearly always 0 would drown the others when it is not
-_ROWS, _ROWS_PER_COMPONENT, _ROUNDS = 30_000, 50, 8
-_AXES, _ADDED_VARIANCE = 24, 0.02
+_ROWS, _ROWS_PER_COMPONENT, _ROUNDS = 12_000, 50, 8
+_AXES, _ADDED_VARIANCE = 16, 0.01
+_LIMIT = np.array(3, np.float32)  # standard deviations
+_EDGE = 0.97  # of normal rows: the distance by which mixtures are put on one scale
 
 
 def fit_scaling(rows: Array, columns: tuple[str, ...]) -> Scaling:
@@ -23,8 +25,27 @@ def fit_scaling(rows: Array, columns: tuple[str, ...]) -> Scaling:
     return Scaling(np.flatnonzero(is_hot), np.flatnonzero(~is_hot), mean, scale.clip(_LEAST_SCALE))
 
 
+def fit_novelty(normal: Array, components: int, seed: int) -> Mixture:
+    """Mixtures of so many components, of half as many, and so on down to two, pooled with the coarsest first.
+
+    A row is novel only if all of them find it so. The coarse ones cover normal traffic that has shifted.
+    `normal` holds scaled sequences.
+    """
+    sizes = [components >> halvings for halvings in range(max(components.bit_length() - 1, 1))]
+    trimmed = normal.clip(-_LIMIT, _LIMIT)
+    members = [fit_mixture(trimmed, size, seed + size) for size in reversed(sizes)]
+    return Mixture(
+        np.concatenate([each.centres for each in members]),
+        np.concatenate([each.precisions / each.unit for each in members]),
+        np.concatenate([each.axes / np.sqrt(each.unit) for each in members], axis=1),
+        np.concatenate([each.shifts / np.sqrt(each.unit) for each in members]),
+        np.concatenate([each.costs / each.unit for each in members]),
+        np.ones((), np.float32),
+        _LIMIT,
+    )
+
+
 def fit_mixture(normal: Array, components: int, seed: int) -> Mixture:
-    """`normal` holds scaled sequences. One in a hundred of them scores above 0.5."""
     normal = normal[np.random.RandomState(seed).permutation(len(normal))[:_ROWS]]
     components = min(components, len(normal) // _ROWS_PER_COMPONENT + 1)
     fitted = GaussianMixture(components, reg_covar=_ADDED_VARIANCE, max_iter=_ROUNDS, random_state=seed)
@@ -39,4 +60,5 @@ def fit_mixture(normal: Array, components: int, seed: int) -> Mixture:
     shifts = np.einsum("kp,kpa->ka", fitted.means_, axes)
     arrays = fitted.means_, 1 / rest[:, 0], axes.transpose(1, 0, 2), shifts, costs - costs.min(), 1
     mixture = Mixture(*(np.array(each, np.float32, order="C") for each in arrays))
-    return mixture._replace(unit=np.array(max(np.quantile(mixture.distances(normal).min(axis=1), 0.99), 1)))
+    edge = np.quantile(mixture.distances(normal).min(axis=1), _EDGE)
+    return mixture._replace(unit=np.array(max(edge, 1), np.float32))

@@ -15,6 +15,7 @@ from ids_plugin.learn.table import Table
 from ids_plugin.spelling import suggestion
 
 MAX_FAMILIES = 32
+CAPTURES = "captures"
 _LEAST_NORMAL_ROWS = 10  # in each part
 _LEAST_ORIGINS = 6
 _FIT, _META, _VALIDATION = range(3)
@@ -59,8 +60,19 @@ def architectures(families: list[str], classes: Array, recipe: EnsembleRecipe) -
     ]
 
 
-def split(table: Table, rows: Array, recipe: EnsembleRecipe) -> Parts:
-    """Each attack name is shared out by distinct row. Benign captures validate by whole origins."""
+def juries_of(table: Table) -> Array:
+    """For each row, the group of normal rows with which it validates as a whole, or "".
+
+    Given enough benign captures, a third of their origins make one such group.
+    """
+    captured = ~table.attack & (table.origins != "")
+    by_size = pd.Series(table.origins[captured]).value_counts().index
+    chosen = by_size[2::3] if len(by_size) >= _LEAST_ORIGINS else by_size[:0]
+    return np.where(captured & np.isin(table.origins, chosen), CAPTURES, "")
+
+
+def split(table: Table, rows: Array, juries: Array, recipe: EnsembleRecipe) -> Parts:
+    """Each attack name is shared out by distinct row. Given juries, no other benign capture validates."""
     random = np.random.RandomState(recipe.seed)
     _, first, which = np.unique(digests(rows), return_index=True, return_inverse=True)
     types, origins = table.types[first], table.origins[first]
@@ -72,10 +84,9 @@ def split(table: Table, rows: Array, recipe: EnsembleRecipe) -> Parts:
             for share, least in ((recipe.meta_share, 2), (recipe.validation_share, 3))
         )
         part[own[:meta]], part[own[meta : meta + validation]] = _META, _VALIDATION
-    captured = ~table.attack[first] & (origins != "")
-    if len(by_size := pd.Series(origins[captured]).value_counts().index) >= _LEAST_ORIGINS:
-        part[captured & (part == _VALIDATION)] = _FIT
-        part[captured & np.isin(origins, by_size[2::3])] = _VALIDATION
+    if (sworn := juries[first] != "").any():
+        part[~table.attack[first] & (origins != "") & (part == _VALIDATION)] = _FIT
+        part[sworn] = _VALIDATION
     parts = Parts(*(_thinned(table, part[which] == each, recipe, random) for each in range(3)))
     attack = table.attack
     if min(np.sum(~attack[each]) for each in parts) < _LEAST_NORMAL_ROWS or not attack[parts.meta].any():

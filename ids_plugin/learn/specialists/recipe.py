@@ -61,7 +61,7 @@ class EnsembleRecipe(Schedule):
     """The most rows of one attack name in each part, so that one flood is not the whole of its family."""
     normal_rows: Count = 60_000
     components: Annotated[int, Field(ge=1, le=256)] = 32
-    """Of the novelty specialist."""
+    """Of the novelty specialist's finest mixture."""
     gate_rows: Count = 30_000
     false_alarms: Share | None = None
     """The share of normal validation rows that `balanced` may flag. By default, less with captures."""

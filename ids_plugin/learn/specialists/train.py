@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ids_plugin.compiled import Array
 from ids_plugin.detect.bundle import EnsembleBundle
@@ -12,7 +13,7 @@ from ids_plugin.detect.manifest import Manifest
 from ids_plugin.detect.model import MAX_COLUMNS, Model
 from ids_plugin.detect.profile import SPECIALISTS, Profile, Thresholds
 from ids_plugin.detect.specialists import panel as names
-from ids_plugin.detect.specialists.ensemble import ANOMALY, fuse
+from ids_plugin.detect.specialists.ensemble import ANOMALY, Gating, fuse
 from ids_plugin.detect.specialists.members import Trees
 from ids_plugin.detect.specialists.panel import Layout, Panel, member
 from ids_plugin.errors import UsageError
@@ -20,8 +21,8 @@ from ids_plugin.learn.learners import finite, fit_learner
 from ids_plugin.learn.metrics import measure
 from ids_plugin.learn.sources import Data
 from ids_plugin.learn.specialists import gate
-from ids_plugin.learn.specialists.normal import fit_mixture, fit_scaling
-from ids_plugin.learn.specialists.parts import architectures, families_of, split
+from ids_plugin.learn.specialists.normal import fit_novelty, fit_scaling
+from ids_plugin.learn.specialists.parts import CAPTURES, architectures, families_of, juries_of, split
 from ids_plugin.learn.specialists.recipe import EnsembleRecipe
 from ids_plugin.learn.specialists.specialist import Ingredient, best_f1_threshold, fit_specialist
 from ids_plugin.learn.specialists.teach import Course, Lesson, forget
@@ -29,8 +30,10 @@ from ids_plugin.learn.train import card_for, extras_for
 
 PROFILES = {"balanced": 1.0, "recall": 2.0, "quiet": 1 / 6}
 """Each one's false alarms, as a multiple of the recipe's."""
-_ON_TABLES = {"false_alarms": 0.0325, "meta_part": 0.25}
+_ON_TABLES = {"false_alarms": 0.0175, "meta_part": 0.5}  # from training.specialists.unseen
 _ON_CAPTURES = {"false_alarms": 0.01, "meta_part": 0.8}  # on a real link, much that is strange is harmless
+_TABLE_GATING = Gating(kind_weight=0.5, network_share=0.07, network_reserve=256)
+_LINK_GATING = Gating(kind_weight=0.5, network_share=0.02, network_reserve=4096)  # a flood has many rows
 _LEAST_META = 0.005
 META_FOREST = {"n_estimators": 100, "max_depth": 10, "min_samples_leaf": 3}
 _CHECK_ROWS = 16  # of each class
@@ -40,27 +43,31 @@ _log = logging.getLogger(__name__)
 class Training:
     """Constructing it fits the five specialists and the meta-classifier."""
 
-    def __init__(self, data: Data, recipe: EnsembleRecipe, checkpoints: Path) -> None:
+    def __init__(
+        self, data: Data, recipe: EnsembleRecipe, checkpoints: Path, juries: Array | None = None
+    ) -> None:
         self._data, table = data, data.table
+        self._juries = juries_of(table) if juries is None else juries
         self.families, self._classes = families_of(table, data.schema)
         self.columns = table.model_columns()
         if len(self.columns) > MAX_COLUMNS:
             raise UsageError(f"a model holds at most {MAX_COLUMNS} columns; merge some categories")
         networks = architectures(self.families, self._classes, recipe)
-        usual = _ON_CAPTURES if (table.origins != "").any() else _ON_TABLES
+        captured = (table.origins != "").any()
+        usual, self._gating = (_ON_CAPTURES, _LINK_GATING) if captured else (_ON_TABLES, _TABLE_GATING)
         settled = {name: getattr(recipe, name) or value for name, value in usual.items()}
         chosen = dict(zip(self.families, networks, strict=True))
         self.recipe = recipe.model_copy(update={"networks": chosen, **settled})
         self._meta_alarms = settled["false_alarms"] * settled["meta_part"]
         self._novelty_alarms = settled["false_alarms"] - self._meta_alarms
         self._rows = finite(table.encoded(self.columns))
-        self.parts = fit, meta, validation = split(table, self._rows, recipe)
+        self.parts = fit, meta, validation = split(table, self._rows, self._juries, recipe)
         self.scaling = fit_scaling(self._rows[fit], self.columns)
         self.ingredients = [self._specialist(number, checkpoints) for number in range(len(self.families))]
         self.panel = self._panel()
         _log.info("Fitting the novelty specialist and the meta-classifier")
         normal = self._sequences(fit[self._classes[fit] == 0])
-        self.novelty = fit_mixture(normal, recipe.components, recipe.seed)
+        self.novelty = fit_novelty(normal, recipe.components, recipe.seed)
         self.meta_forest = fit_meta(self.panel(self._sequences(meta)), self._classes[meta])
         self._meta = gate.over_classes(self.meta_forest, len(self.families) + 1)
         self._opinions = self.panel(self._sequences(validation))
@@ -136,11 +143,13 @@ class Training:
         return fuse(Trees(self._meta, len(self.families), len(self.families) + 1), opinions)
 
     def _cut(self, scores: Array, share: float) -> float:
-        """Normal validation rows stay within `share`: those of tables, and those of captures."""
+        """Normal validation rows stay within `share`: those of tables, of captures, and of each jury."""
         table, validation = self._data.table, self.parts.validation
-        normal, captured = ~table.attack[validation], table.origins[validation] != ""
-        groups = (scores[normal & (captured == side)] for side in (False, True))
-        return max(float(np.quantile(group, 1 - share, method="higher")) for group in groups if len(group))
+        sources = np.where(table.origins == "", "tables", CAPTURES)
+        names = np.where(self._juries == "", sources, self._juries)[validation]
+        normal = ~table.attack[validation]
+        groups = pd.Series(scores[normal]).groupby(names[normal])
+        return float(groups.quantile(1 - share, interpolation="higher").max())
 
     def _specialists_thresholds(self) -> tuple[Array, list[dict[str, Any]]]:
         thresholds, lines, classes = [], [], self._classes[self.parts.validation]
@@ -184,7 +193,7 @@ class Training:
         for profile, (meta, novelty) in limits.items():
             models[names.GATE.format(profile)] = trees = gate.fit_gate(taught, chance > meta)
             doubt = gate.doubt_for(trees, held, held_chance > meta, held_novelty > novelty)
-            profiles[profile] = Profile(SPECIALISTS, Thresholds(meta, novelty, doubt))
+            profiles[profile] = Profile(SPECIALISTS, Thresholds(meta, novelty, doubt), self._gating._asdict())
         return models, profiles
 
     def _check_rows(self) -> Array:

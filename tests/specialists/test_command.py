@@ -1,6 +1,7 @@
 import itertools
 import json
 import lzma
+from collections import Counter
 
 import pytest
 from click.testing import CliRunner
@@ -8,6 +9,8 @@ from click.testing import CliRunner
 from ids_plugin.cli import cli
 from ids_plugin.detect.bundle import load_detector
 from ids_plugin.errors import UsageError
+from ids_plugin.learn.datasets import family_of
+from ids_plugin.learn.table import read_table
 from ids_plugin.pipeline import schema_for
 
 
@@ -25,3 +28,10 @@ def test_train_and_evaluate_take_the_specialists(shared_data, tmp_path):
 def test_on_packets_the_full_model_names_the_live_one():
     with pytest.raises(UsageError, match=r"such as nsl-kdd$"):
         schema_for(load_detector("nsl-kdd-full"))
+
+
+def test_the_families_are_those_that_the_papers_counts_imply(shared_data):
+    test = read_table(shared_data / "datasets/nsl-kdd/KDDTest+.txt.xz", "nsl-kdd")
+    families = Counter(test.families.tolist())
+    assert (families["DoS"], families["Probe"], families["R2L"] + families["U2R"]) == (7460, 2421, 2952)
+    assert [family_of(name, "nsl-kdd") for name in ("worm", "httptunnel")] == ["DoS", "R2L"]

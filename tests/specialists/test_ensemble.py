@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -108,8 +109,21 @@ def test_the_gate_spares_the_networks_and_changes_few_verdicts(saved, rows):
     gated, seen = load_detector(saved), []
     network = gated.panel.members[0]
     gated.panel.members[0] = lambda sequences: (seen.append(len(sequences)), network(sequences))[1]
-    assert np.mean(np.equal(gated.judge(rows), gated.judge_exactly(rows)).all(axis=0)) > 0.98
+    assert np.mean(gated.judge(rows).attack == gated.judge_exactly(rows).attack) > 0.98
     assert 0 < sum(seen) - len(rows) < len(rows) / 2
+
+
+def test_a_gate_that_weighs_kinds_asks_the_networks_about_strange_rows_too(training, rows):
+    bundle, strange = training.bundle("tiny"), rows.copy()
+    strange[:, training.columns.index("idle")] = 0.5
+    exact = bundle.detector(exact=True).judge(strange)
+
+    def agreement(kind_weight):
+        profile = replace(bundle.manifest.profiles["balanced"], settings={"kind_weight": kind_weight})
+        changed = replace(bundle, manifest=replace(bundle.manifest, profiles={"balanced": profile}))
+        return np.mean(changed.detector().judge(strange).kind == exact.kind)
+
+    assert agreement(0) < agreement(1)
 
 
 def test_no_rows_bring_the_networks_more_than_their_allowance(saved, rows):

@@ -8,12 +8,22 @@ from ids_plugin.learn.specialists.normal import fit_novelty
 
 def test_an_allowance_goes_to_the_most_doubtful_and_saves_no_more_than_its_reserve():
     allowance, doubts = Allowance(0.125, 4), np.linspace(0, 0.5, 16)
-    assert allowance.granted(doubts, 0.45).tolist() == [14, 15]
-    assert allowance.granted(doubts, 0.01).tolist() == [15, 14, 13, 12, 11, 10]
-    assert allowance.granted(doubts, 0.01).tolist() == [15, 14]
-    assert sum(len(allowance.granted(doubts[-1:], 0.01)) for _ in range(80)) == 10
-    assert not len(allowance.granted(np.zeros(9999), 0.01))
-    assert len(allowance.granted(doubts, 0.01)) == 6
+
+    def granted(urgent, least=0.01):
+        return allowance.granted(urgent, urgent * 0, least).tolist()
+
+    assert granted(doubts, 0.45) == [14, 15]
+    assert granted(doubts) == [15, 14, 13, 12, 11, 10]
+    assert granted(doubts) == [15, 14]
+    assert sum(len(granted(doubts[-1:])) for _ in range(80)) == 10
+    assert not granted(np.zeros(9999))
+    assert len(granted(doubts)) == 6
+
+
+def test_minor_doubts_come_second_and_leave_half_the_reserve():
+    allowance, minor = Allowance(0, 8), np.linspace(0.5, 0.1, 16)
+    assert allowance.granted(np.eye(16)[0] / 50, minor, 0.01).tolist() == [0, 1, 2, 3]
+    assert allowance.granted(minor[::-1], minor, 0.01).tolist() == [15, 14, 13, 12]
 
 
 @pytest.fixture(scope="module")

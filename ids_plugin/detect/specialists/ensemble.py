@@ -26,7 +26,7 @@ class Gating(NamedTuple):
     """The gate's part of a profile's settings."""
 
     kind_weight: float = 0
-    """What a doubt about the kind alone counts, beside one about the verdict."""
+    """What a doubt about the kind counts. At 0 the networks are asked only about verdicts."""
     network_share: float = 1
     network_reserve: float = 0
     """The networks see at most that share of the rows, and so many more in a burst."""
@@ -87,8 +87,8 @@ class SpecialistEnsemble:
         family, sure = np.zeros(len(rows), np.intp), 1 - guess
         family[known], sure[known] = by_family.argmax(axis=1), guess[known] * by_family.max(axis=1)
         # A strange row is an attack whatever the networks would say.
-        doubts = np.maximum(np.minimum(guess, 1 - guess) * ~strange, self._kind_weight * (1 - sure))
-        if len(doubtful := self._allowance.granted(doubts, self.thresholds.doubt)):
+        of_verdict, of_kind = np.minimum(guess, 1 - guess) * ~strange, self._kind_weight * (1 - sure)
+        if len(doubtful := self._allowance.granted(of_verdict, of_kind, self.thresholds.doubt)):
             chance, family[doubtful] = fuse(self.meta, self.panel(sequences[doubtful]))
             known[doubtful] = chance > self.thresholds.meta
         return self._verdicts(rows, known, family, strange)

@@ -32,7 +32,7 @@ PROFILES = {"balanced": 1.0, "recall": 2.0, "quiet": 1 / 6}
 """Each one's false alarms, as a multiple of the recipe's."""
 _ON_TABLES = {"false_alarms": 0.0175, "meta_part": 0.5}  # from training.specialists.unseen
 _ON_CAPTURES = {"false_alarms": 0.01, "meta_part": 0.8}  # on a real link, much that is strange is harmless
-_TABLE_GATING = Gating(kind_weight=0.5, network_share=0.07, network_reserve=256)
+_TABLE_GATING = Gating(network_share=0.07, network_reserve=256)
 _LINK_GATING = Gating(kind_weight=0.5, network_share=0.02, network_reserve=4096)  # a flood has many rows
 _LEAST_META = 0.005
 META_FOREST = {"n_estimators": 100, "max_depth": 10, "min_samples_leaf": 3}

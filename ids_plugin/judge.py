@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 from ids_plugin.compiled import Array
 from ids_plugin.detect.detector import Detector, Verdicts
@@ -45,21 +45,6 @@ class Bench:
     counts: Counter[str] = field(default_factory=Counter)
 
 
-class _Heard:
-    """A detector for a tracker, which answers with the verdicts that the stage before has reached."""
-
-    verdicts: Verdicts
-
-    def __init__(self, bench: Bench) -> None:
-        self._detector = bench.detector
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._detector, name)
-
-    def judge(self, rows: Array) -> Verdicts:
-        return self.verdicts
-
-
 class Judge:
     """`add`, `advance` and `finish` give jobs of three stages, whose results are alerts.
 
@@ -89,14 +74,12 @@ class Judge:
         self._encode = bench.schema.encoder(bench.detector.columns)
         subscriber = functools.partial(_subscriber, self._describe)
         context = Context(phrases(bench.detector.columns, bench.schema.columns), subscriber)
-        self._heard = _Heard(bench)
-        self.tracker = Tracker(cast(Detector, self._heard), bench.policy, context, repeatable=not bench.live)
+        self.tracker = Tracker(bench.detector, bench.policy, context, repeatable=not bench.live)
         self.tracker.counts = bench.counts
 
     def change_detector(self) -> None:
         """To the bench's, which has the same columns. Open incidents stay open."""
-        self._heard = _Heard(self._bench)
-        self.tracker.use(cast(Detector, self._heard), self._bench.policy)
+        self.tracker.use(self._bench.detector, self._bench.policy)
 
     def add(self, batch: FlowBatch) -> Job:
         self._applications, records = batch.applications, batch.records
@@ -141,8 +124,8 @@ class Judge:
     def _tally(self, rows: Rows, verdicts: Verdicts, applications: Sequence[str]) -> Iterator[Alert]:
         if self._bench.drift:
             self._bench.drift.add(rows.values)
-        self._heard.verdicts, self.tracker.context.applications = verdicts, applications
-        yield from self.tracker.add(rows)
+        self.tracker.context.applications = applications
+        yield from self.tracker.add(rows, verdicts)
 
     def _let_pass(self, now: int | None) -> Iterator[Alert]:
         yield from self.tracker.finish() if now is None else self.tracker.advance(now)

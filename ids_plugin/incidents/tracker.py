@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ids_plugin.detect.detector import Detector
+from ids_plugin.detect.detector import Detector, Verdicts
 from ids_plugin.features.probe.columns import TARGET_RATE
 from ids_plugin.features.schema import Rows
 from ids_plugin.flow.record import FOREVER, MAX_LATENESS, SECOND
@@ -34,7 +34,7 @@ DEFAULT_SETTINGS = {"min_slices": 3, "min_packets": 200}
 
 
 class Tracker:
-    """Judges rows, and returns the alerts that they cause. How rows are batched changes nothing."""
+    """Takes judged rows, and returns the alerts that they cause. How rows are batched changes nothing."""
 
     def __init__(self, detector: Detector, policy: Policy, context: Context, *, repeatable: bool) -> None:
         self.context = context
@@ -65,8 +65,8 @@ class Tracker:
     def open_count(self) -> int:
         return len(self._open)
 
-    def add(self, rows: Rows) -> list[Alert]:
-        attack, first_stage, kinds = self._detector.judge(rows.values)
+    def add(self, rows: Rows, verdicts: Verdicts) -> list[Alert]:
+        attack, first_stage, kinds = verdicts
         flagged, raised = int(np.count_nonzero(attack)), int(np.count_nonzero(attack > first_stage))
         self.counts["judged"] += len(attack)
         self.counts["flagged"] += flagged

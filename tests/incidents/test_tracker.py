@@ -51,7 +51,8 @@ def merged(*parts):
 def track(*batches, **policy):
     context = Context({"verdict": "verdict {}"}, lambda flow: None)
     tracker = Tracker(Told(), Policy(**policy), context, repeatable=True)
-    return [alert for batch in batches for alert in tracker.add(batch)] + tracker.finish()
+    alerts = [alert for batch in batches for alert in tracker.add(batch, Told().judge(batch.values))]
+    return alerts + tracker.finish()
 
 
 def test_an_incident_opens_is_updated_once_a_minute_and_closes_with_totals():

@@ -1,5 +1,7 @@
 """The command line. It parses and calls, and imports the heavy modules only once a command runs."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -27,6 +29,9 @@ def cli() -> None:
 def main() -> None:
     # Detection multiplies no matrices, and BLAS would start a spinning thread on every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Numba and its kin load very many objects. Searching them for cycles took a quarter of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("ids_plugin").setLevel(logging.INFO)
     try:

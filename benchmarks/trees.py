@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import skl2onnx
 from threadpoolctl import threadpool_limits
 
@@ -24,6 +23,7 @@ from ids_plugin.detect.detector import Detector
 from ids_plugin.detect.manifest import Manifest
 from ids_plugin.detect.model import Model
 from ids_plugin.detect.profile import TREE_LEARNERS, Member, Profile
+from ids_plugin.detect.runtime import open_session
 from ids_plugin.learn.examples import distinct_rows
 from ids_plugin.learn.export import export
 from ids_plugin.learn.fit import BENIGN, Fitter, ModelPool
@@ -98,9 +98,7 @@ def to_onnx(estimator: Any, columns: int) -> bytes:
 
 
 def onnx_predictor(estimator: Any, columns: int) -> Callable[[Array], Array]:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(to_onnx(estimator, columns), options)
+    session = open_session(np.frombuffer(to_onnx(estimator, columns), np.uint8))
     return lambda rows: np.asarray(session.run(["label"], {"X": rows})[0])
 
 

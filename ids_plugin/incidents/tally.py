@@ -23,6 +23,8 @@ SUMS = ("slices", "flows", "src_packets", "dst_packets", "src_bytes", "dst_bytes
 _FLOOD_SECONDS = 0.25
 """A flood must come to this many seconds of all that its target gets. At a very busy server, the handshakes
 that are under way when a capture stops, or a moment's chance excess, look like one but are far less."""
+_LASTING, _BREAK = 3 * SECOND, 3 * SECOND // 2
+"""Or it must go on this long without a break. Few packets fill a backlog, and shedding leaves few to sum."""
 _PARTIES = 8
 REGISTERS = 1024
 _PARTY = np.dtype(
@@ -38,7 +40,7 @@ TALLY = np.dtype(
         *HEADER,
         ("stage", "u1"),
         ("kind", "u1"),
-        *((name, "i8") for name in ("first", "last", "judged", *SUMS)),
+        *((name, "i8") for name in ("first", "last", "judged", "unbroken_from", *SUMS)),
         ("parties", _PARTY, _PARTIES),
         ("samples", FLOW, SAMPLES),
         *((name, "u1", REGISTERS) for name in SKETCHES),  # HyperLogLog
@@ -114,6 +116,8 @@ def add_rows(tallies: Tallies, rows: Rows, flags: Flags, start: int) -> int:
                 party = np.uint64(flow.session)
         slot = _tally_for(tallies, anchor, kind, now)
         tally = tallies.entries[slot]
+        if not tally.slices or now - tally.judged > _BREAK:
+            tally.unbroken_from = now
         new_moment, tally.judged = tally.judged != now, now
         _add_flow(tally, flow)
         _add_party(tally, party, flow)
@@ -134,7 +138,7 @@ def add_rows(tallies: Tallies, rows: Rows, flags: Flags, start: int) -> int:
 def _is_enough(tally: Record, flags: Flags, row: Array) -> bool:
     weighed = flags.flood[tally.kind] and flags.rate_column >= 0
     if weighed and tally.src_packets < _FLOOD_SECONDS * row[flags.rate_column]:
-        return False
+        return bool(tally.judged - tally.unbroken_from >= _LASTING and tally.src_packets >= flags.min_packets)
     return bool(tally.slices >= flags.min_slices or tally.src_packets >= flags.min_packets)
 
 

@@ -19,6 +19,7 @@ from ids_plugin.incidents.tally import (
     MAX_OPEN,
     OPEN,
     READY,
+    SAMPLES,
     SKETCHES,
     SUMS,
     Flags,
@@ -173,6 +174,7 @@ class Tracker:
 
 
 def _fold(small: np.void, large: np.void, *, same_far_end: bool) -> None:
+    large["samples"][large["slices"] :] = small["samples"][: max(SAMPLES - large["slices"], 0)]
     for name in SUMS:
         large[name] += small[name]
     for name in SKETCHES:

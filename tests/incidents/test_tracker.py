@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ids_plugin.detect.detector import Explanation, Verdicts
+from ids_plugin.features.probe.columns import TARGET_RATE
 from ids_plugin.features.schema import Rows
 from ids_plugin.flow.record import FIRST, FLOW, SECOND
 from ids_plugin.incidents import packed_row
@@ -48,9 +49,9 @@ def merged(*parts):
     return Rows(*(np.concatenate(each, dtype=each[0].dtype)[order] for each in zip(*parts, strict=True)))
 
 
-def track(*batches, **policy):
+def track(*batches, told=Told, **policy):
     context = Context({"verdict": "verdict {}"}, lambda flow: None)
-    tracker = Tracker(Told(), Policy(**policy), context, repeatable=True)
+    tracker = Tracker(told(), Policy(**policy), context, repeatable=True)
     alerts = [alert for batch in batches for alert in tracker.add(batch, Told().judge(batch.values))]
     return alerts + tracker.finish()
 
@@ -148,3 +149,30 @@ def test_a_packed_row_comes_back_whole_and_only_at_its_width(values):
     assert packed_row.unpack(text, len(values)).tolist() == values
     with pytest.raises(ValueError):
         packed_row.unpack(text, len(values) + 1)
+
+
+def test_the_samples_of_a_folded_incident_are_its_own_flows():
+    alert = track(merged(rows([0], FLOOD, packets=5000), rows([1], SCAN, packets=300, port=81)))[-1]
+    assert [sample["dst_port"] for sample in alert.samples] == [80, 81]
+
+
+class AtABusyTarget(Told):
+    columns = ("verdict", TARGET_RATE)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "packets", "opens_at"),
+    [
+        ([0, 0.25], 1000, None),
+        (range(0, 40, 2), 1000, None),
+        (range(30), 1, None),
+        ([0, 0.25], 200_000, 0.25),
+        (range(30), 1000, 3),
+    ],
+    ids=["a moment", "now and then", "a trickle", "large", "small but unbroken"],
+)
+def test_a_flood_at_a_very_busy_target_must_be_large_or_go_on(seconds, packets, opens_at):
+    batch = rows(seconds, FLOOD, packets=packets)
+    batch = batch._replace(values=np.insert(batch.values, 1, 1_000_000, axis=1))
+    opened = [alert.time / SECOND - 1000 for alert in track(batch, told=AtABusyTarget)[:1]]
+    assert opened == ([] if opens_at is None else [opens_at])

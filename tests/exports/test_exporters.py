@@ -74,3 +74,14 @@ def test_single_datagrams_of_one_exporter_need_no_unbroken_numbers(tmp_path):
 def test_joining_two_files_makes_them_one_exporter(tmp_path):
     joined = ipfix(template(PLAIN), rate(100), flows(1)) + ipfix(template(PLAIN), flows(2), sequence=900)
     assert in_every_order(tmp_path, joined) == ({1: 100, 2: 100}, [])
+
+
+@pytest.mark.parametrize("spare", [0, 20], ids=["many files", "many templates"])
+def test_files_that_each_number_from_zero_lose_nothing_and_warn_once(tmp_path, monkeypatch, spare):
+    monkeypatch.setattr("ids_plugin.exports.protocols.streams.MAX_FIELDS_IN_ALL", 1 << 14)
+    templates = b"".join(template(PLAIN, number=256 + number) for number in range(spare + 1))
+    files = [ipfix(templates, b"" if at else rate(100), flows(at), time=START + at) for at in range(700)]
+    records, reading = read(*(write(tmp_path / str(at), content) for at, content in enumerate(files)))
+    assert sorted(records["dst_port"]) == list(range(700))
+    (warning,) = reading.warnings
+    assert f"than {tmp_path}/0, so it was not given that one's sampling rate, nor were 698 more" in warning

@@ -4,14 +4,17 @@ Rotated files of one exporter share its templates, sampling rates and boot time.
 """
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ids_plugin.exports.protocols.streams import Streams
+from ids_plugin.exports.protocols.streams import Key, Streams
 from ids_plugin.exports.protocols.templates import FIRST_DATA_SET, IPFIX, Origin, Stream
 
 LOOK_AHEAD = 64
 """A file is known by this many of its first messages."""
+MAX_EXPORTERS = 256
+"""That a later file may go on from. Where each file's numbering begins anew, each is one."""
 _HEADERS = {b"\0\x09": struct.Struct(">H6xIII"), b"\0\x0a": struct.Struct(">H2xIII")}
 _FLOW_TEMPLATE_SETS = {0, 2}  # in NetFlow v9, and in IPFIX
 
@@ -35,23 +38,40 @@ class Exporters:
     def __init__(self, streams: Streams) -> None:
         self._streams = streams
         self._first_files: dict[Origin, str] = {}
+        self._forgotten: dict[Key, Stream] = {}
 
     def origin_of(self, name: str, first_messages: Sequence[bytes]) -> Origin:
         origin = self._known(first_messages) or Origin("", len(self._first_files) + 1)
-        self._first_files.setdefault(origin, name)
+        if origin not in self._first_files:
+            self._first_files[origin] = name
+            self._make_room()
         return origin
 
     def doubts(self) -> Iterator[str]:
         """A file that is missing from a rotation makes one exporter look like two."""
-        streams = [(key, stream) for key, stream in self._streams.by_key.items() if not key.origin.address]
-        sampled = {key[1:]: key.origin for key, stream in streams if stream.sampling or stream.samplers}
-        for key, stream in streams:
-            if key[1:] in sampled and not (stream.sampling or stream.samplers):
+        sampled, unsampled = {}, defaultdict(list)
+        for key, stream in (self._forgotten | self._streams.by_key).items():
+            if key.origin in self._first_files:
+                if stream.sampling or stream.samplers:
+                    sampled[key[1:]] = self._first_files[key.origin]
+                else:
+                    unsampled[key[1:]].append(self._first_files[key.origin])
+        for domain, (first, *others) in unsampled.items():
+            if domain in sampled:
+                more = f", nor were {len(others):,} more" if others else ""
                 yield (
-                    f"{self._first_files[key.origin]} seems to be from another exporter than "
-                    f"{self._first_files[sampled[key[1:]]]}, so it was not given that one's sampling rate; "
-                    "if they are from one, join them with cat"
+                    f"{first} seems to be from another exporter than {sampled[domain]}, so it was not given "
+                    f"that one's sampling rate{more}; if they are from one, join them with cat"
                 )
+
+    def _make_room(self) -> None:
+        """The exporters that were longest silent go, or their templates would crowd out a new one's."""
+        streams = self._streams
+        origins = list(dict.fromkeys(key.origin for key in reversed(streams.by_key)))
+        while origins and (len(origins) >= MAX_EXPORTERS or streams.half_full):
+            oldest = origins.pop()
+            self._forgotten |= {key: stream for key, stream in streams.by_key.items() if key.origin == oldest}
+            streams.hang_up(oldest)
 
     def _known(self, messages: Sequence[bytes]) -> Origin | None:
         """The exporter whose numbering it continues, or else the latest, unless each has templates."""

@@ -42,6 +42,10 @@ class Streams:
         self._held: dict[tuple[Stream, int], list[Held]] = {}
         self._held_bytes = self._fields = 0
 
+    @property
+    def half_full(self) -> bool:
+        return 2 * self._fields > MAX_FIELDS_IN_ALL
+
     def find(self, key: Key, now: int) -> Stream:
         """The stream that was longest silent gives way to a new one."""
         stream = self.by_key.pop(key, None) or Stream()

@@ -7,6 +7,7 @@ and judged apart, in a round of their own, so that they too count at their own t
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -95,11 +96,13 @@ class ExportSource:
     def read(self, batches: Iterable[Array]) -> Iterator[FlowBatch]:
         """All the flows of a finite input. Where whole flows are wanted, a two-way record is one."""
         for records in batches:
+            if self._whole:  # `thin` then has no use for these bits, which pass through the flow table.
+                records["application"] |= records["lacks"].astype(np.uint16) << LABEL_BITS
             if self._whole and (joined := records["two_way"] != 0).any():
                 flows, records = records[joined], records[~joined]
                 self._counts.update(received=len(flows), whole=len(flows))
                 self._subscribers.place(flows)
-                yield FlowBatch(as_flows(flows), _UNNAMED)
+                yield from self._unmarked([Step(False, FlowBatch(as_flows(flows), _UNNAMED))])
             yield from self._unmarked(self.add(records))
         yield from self._unmarked(self.finish())
 
@@ -132,8 +135,10 @@ class ExportSource:
     def _unmarked(self, steps: Iterable[Step]) -> Iterator[FlowBatch]:
         for _, batch in steps:
             if batch:
+                bits = batch.records["application"] >> LABEL_BITS
+                lacks = {name: bits >> bit & 1 != 0 for bit, name in enumerate(LACKABLE) if self._whole}
                 self.thin.unmark(batch.records)
-                yield batch
+                yield replace(batch, lacks=lacks)
 
     def _usable(self, records: Array) -> Array:
         if not self._needs:

@@ -4,8 +4,8 @@ Times are microseconds since 1970. An address is two 64-bit halves, IPv4 being m
 ::ffff:0:0/96. Byte counts are IP bytes, as the IP header gives them, whatever the snap length.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -131,3 +131,5 @@ class FlowBatch:
 
     records: Array
     applications: Sequence[str] = ("",)
+    lacks: Mapping[str, Array] = field(default_factory=dict)
+    """Of whole flows from exports: for a group of columns, the records whose zeros there mean nothing."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ids_plugin.compiled import Array
 from ids_plugin.features.schema import Rows, Schema
-from ids_plugin.flow.record import FLOW, FOREVER, HAS_QFI, SECOND, Cuts, FlowBatch
+from ids_plugin.flow.record import FLOW, FOREVER, HAS_QFI, SECOND, TCP, Cuts, FlowBatch
 from ids_plugin.flow.tunnel import NO_TEID, uplink_teid
 from ids_plugin.formats.csv_rows import Column, addresses, decimals, integers, lines, names, seconds
 
@@ -24,16 +24,25 @@ def _identity(records: Array) -> dict[str, Column]:
     }
 
 
+def _both_sides(records: Array, name: str, lacking: Array | bool) -> dict[str, Column]:
+    """What an export lacked is left empty, or a replay of these lines would take it for 0."""
+    sides = f"src_{name}", f"dst_{name}"
+    unknown = lacking & ((records[sides[0]] | records[sides[1]]) == 0)
+    return {side: integers(np.where(unknown, np.int64(-1), records[side]), blank=-1) for side in sides}
+
+
 def _flow_columns(batch: FlowBatch) -> dict[str, Column]:
     records = batch.records
-    counts = ("src_packets", "dst_packets", "src_bytes", "dst_bytes", "src_flags", "dst_flags")
     return _identity(records) | {
+        **_both_sides(records, "port", batch.lacks.get("ports", False)),
         "start": seconds(records["first"]),
         "end": seconds(records["last"]),
-        **{name: integers(records[name]) for name in counts},
+        **_both_sides(records, "packets", False),
+        **_both_sides(records, "bytes", batch.lacks.get("bytes", False)),
+        **_both_sides(records, "flags", batch.lacks.get("tcp_flags", False) & (records["protocol"] == TCP)),
         "teid": integers(uplink_teid(records), blank=NO_TEID),
         "qfi": integers(np.where(records["marks"] & HAS_QFI, records["qfi"], np.int64(-1)), blank=-1),
-        "session": integers(records["session"], blank=0),
+        "session": integers(records["session"]),
         "application": names(records["application"], batch.applications),
         "flow_id": integers(records["flow_id"]),
     }

@@ -262,3 +262,21 @@ def test_templates_outlive_the_daemon_and_a_log_is_followed_beside_them(tmp_path
             file.write(zeek_scan(now - 300))
         eventually(lambda: len(incidents()) == 2)
     assert {each["src_ip"] for each in incidents()} == {UE, "10.45.0.3"}
+
+
+@pytest.mark.parametrize("two_way", [[], [(2, 4, 29305)]], ids=["one-way", "two-way"])
+@pytest.mark.parametrize(("elements", "name"), [({6}, "tcp_flags"), ({1}, "bytes"), ({7, 11}, "ports")])
+def test_printed_flows_lack_what_their_export_lacked(tmp_path, elements, name, two_way):
+    given = zip([*TIMED, *two_way], plain(START * 1000, START * 1000, *[1] * len(two_way)), strict=True)
+    fields, values = zip(*(pair for pair in given if pair[0][0] not in elements), strict=True)
+    export = write(tmp_path / "export", ipfix(template(fields), data(fields, values)))
+    printed = write(tmp_path / "flows.csv", call("flows", export).stdout_bytes)
+    for path in (export, printed):
+        with pytest.raises(UsageError, match=f"the model needs {name}, which 1 of 1"):
+            call("replay", path)
+
+
+def test_printed_flows_keep_the_zero_flags_of_a_null_scan(tmp_path):
+    export = ipfix(template(TIMED), data(TIMED, plain(START * 1000, START * 1000, flags=0)))
+    (row,) = csv.DictReader(io.StringIO(call("flows", write(tmp_path / "export", export)).stdout))
+    assert (row["src_flags"], row["dst_flags"]) == ("0", "0")

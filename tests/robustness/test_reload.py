@@ -2,6 +2,7 @@ import gc
 
 import pytest
 
+from ids_plugin.exports.protocols.collector import Collector
 from ids_plugin.incidents.tracker import Tracker
 from ids_plugin.service.reload import start_loading
 from ids_plugin.settings import Settings
@@ -11,16 +12,16 @@ from ids_plugin.settings import Settings
 def test_a_reload_leaves_no_rehearsal_in_memory(keys):
     """Without the collector's help, which would pause capture. Compiling leaves cycles, so it comes first."""
 
-    def trackers():
-        return sum(type(each) is Tracker for each in gc.get_objects())
+    def holders_of_tables():
+        return sum(type(each) in (Tracker, Collector) for each in gc.get_objects())
 
     settings = Settings(**keys)
     start_loading(lambda: settings, settings).result()
     gc.collect()
     gc.disable()
     try:
-        before = trackers()
+        before = holders_of_tables()
         start_loading(lambda: settings, settings).result()
-        assert trackers() == before
+        assert holders_of_tables() == before
     finally:
         gc.enable()

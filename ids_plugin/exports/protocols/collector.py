@@ -60,18 +60,12 @@ class Collector:
         self._batch = Batch(
             counts, sampling=settings.exports.sampling, tunnels=settings.tunnels, repeatable=not live
         )
-        self._readers: dict[bytes, Callable[[bytes, Origin, int], None]] = {
-            b"\0\5": self._read_v5,
-            b"\0\x09": self._read_v9,
-            b"\0\x0a": self._read_ipfix,
-            b"\0\0": self._read_sflow,
-        }
 
     def add(self, message: bytes, origin: Origin, arrived: int = 0) -> None:
         """`arrived` is the date at which it came, if that is known. What precedes a fault is kept."""
         self._counts["messages"] += 1
         try:
-            self._readers.get(message[:2], _unknown)(message, origin, arrived)
+            _READERS.get(message[:2], _unknown)(self, message, origin, arrived)
         except (Malformed, struct.error):
             self._counts["malformed"] += 1
 
@@ -213,5 +207,14 @@ def _guess_boot(stream: Stream, rows: Array, exported: int) -> None:
         stream.guessed_boot = boot
 
 
-def _unknown(message: bytes, origin: Origin, arrived: int) -> None:
+def _unknown(collector: Collector, message: bytes, origin: Origin, arrived: int) -> None:
     raise Malformed
+
+
+# Bound methods would make a cycle, which would keep a rehearsal's tables in memory.
+_READERS: dict[bytes, Callable[[Collector, bytes, Origin, int], None]] = {
+    b"\0\5": Collector._read_v5,
+    b"\0\x09": Collector._read_v9,
+    b"\0\x0a": Collector._read_ipfix,
+    b"\0\0": Collector._read_sflow,
+}

@@ -85,3 +85,14 @@ def test_files_that_each_number_from_zero_lose_nothing_and_warn_once(tmp_path, m
     assert sorted(records["dst_port"]) == list(range(700))
     (warning,) = reading.warnings
     assert f"than {tmp_path}/0, so it was not given that one's sampling rate, nor were 698 more" in warning
+
+
+@pytest.mark.parametrize(("message", "version"), [(ipfix, 10), (v9, 9)])
+@pytest.mark.parametrize(("repeated", "ports"), [(PLAIN, [1, 2, 3]), ([*PLAIN, (5, 1)], [1])])
+def test_after_a_lost_message_the_other_templates_still_serve_the_same_kind_of_exporter(
+    tmp_path, message, version, repeated, ports
+):
+    first = message(template(PLAIN, 256, version), template(PLAIN, 257, version), flows(1))
+    second = message(template(repeated, 257, version), flows(2), time=START + 1, sequence=40)
+    third = message(flows(3), time=START + 2, sequence=41)
+    assert sorted(in_every_order(tmp_path, first, second, third)[0]) == ports

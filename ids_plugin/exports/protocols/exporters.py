@@ -6,10 +6,19 @@ Rotated files of one exporter share its templates, sampling rates and boot time.
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from ids_plugin.exports.protocols.streams import Key, Streams
-from ids_plugin.exports.protocols.templates import FIRST_DATA_SET, IPFIX, Origin, Stream
+from ids_plugin.exports.protocols.templates import (
+    FIRST_DATA_SET,
+    IPFIX,
+    Definition,
+    Malformed,
+    Origin,
+    Stream,
+    definitions,
+)
 
 LOOK_AHEAD = 64
 """A file is known by this many of its first messages."""
@@ -45,6 +54,7 @@ class Exporters:
         if origin not in self._first_files:
             self._first_files[origin] = name
             self._make_room()
+            self._lend_templates(origin, first_messages)
         return origin
 
     def doubts(self) -> Iterator[str]:
@@ -73,6 +83,17 @@ class Exporters:
             self._forgotten |= {key: stream for key, stream in streams.by_key.items() if key.origin == oldest}
             streams.hang_up(oldest)
 
+    def _lend_templates(self, origin: Origin, messages: Sequence[bytes]) -> None:
+        """After a lost message, an exporter looks new, and may repeat only some of its templates in time."""
+        latest = {key[1:]: stream for key, stream in self._streams.by_key.items()}
+        for (version, domain), own in _flow_templates(messages).items():
+            templates = latest.get((version, domain), Stream()).templates
+            known = {number: template.definition for number, template in templates.items()}
+            if own and own.items() <= known.items():
+                stream = self._streams.find(Key(origin, version, domain), 0)
+                for number, definition in known.items():
+                    self._streams.define(stream, number, definition, 0)
+
     def _known(self, messages: Sequence[bytes]) -> Origin | None:
         """The exporter whose numbering it continues, or else the latest, unless each has templates."""
         version = header_of(messages[0]).version
@@ -98,6 +119,18 @@ def _sets(message: bytes) -> Iterator[tuple[int, bytes]]:
     while (length := int.from_bytes(message[at + 2 : at + 4])) >= 4:
         yield int.from_bytes(message[at : at + 2]), message[at + 4 : at + length]
         at += length
+
+
+def _flow_templates(messages: Sequence[bytes]) -> dict[tuple[int, int], dict[int, Definition]]:
+    """By version and domain."""
+    found: defaultdict[tuple[int, int], dict[int, Definition]] = defaultdict(dict)
+    for message in messages:
+        version, _, _, domain = header_of(message)
+        for number, body in _sets(message):
+            if number in _FLOW_TEMPLATE_SETS:
+                with suppress(Malformed):  # The collector counts it.
+                    found[version, domain].update(definitions(body, version, False))
+    return found
 
 
 def _continues(stream: Stream, message: bytes) -> bool:

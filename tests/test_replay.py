@@ -1,5 +1,6 @@
 """The shipped default model, from files to alerts, on the faults that real links and files have."""
 
+import csv
 import gzip
 import json
 
@@ -195,3 +196,8 @@ def test_a_very_large_link_cut_off_in_mid_handshake_is_silent_until_its_busiest_
     attack = flood(count=20_000, rate=10_000)
     attack["dst_lo"] = servers[sizes.argmax()]
     assert [alert.kind.name for alert in closed(alerts_of(write(path, link, attack)))] == ["syn_flood"]
+
+
+def test_flows_outside_a_tunnel_leave_the_subscribers_cells_empty(path):
+    rows = csv.DictReader(command("flows", write(path, scan())).stdout.splitlines())
+    assert {(row["teid"], row["qfi"], row["session"]) for row in rows} == {("", "", "")}

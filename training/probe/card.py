@@ -23,7 +23,7 @@ from training.probe.dice import Dice
 _ATTACK_ROWS = 18_000
 _CAVEAT = (
     "No fold's captures shaped its models or thresholds. But the simulated scenes and the cost of a false "
-    "alarm were revised after five earlier scorings, so these figures are optimistic. The first, blind "
+    "alarm were revised after six earlier scorings, so these figures are optimistic. The first, blind "
     "scoring of balanced found 42 attacks, named 40, and alarmed on 2 benign captures."
 )
 BLIND_SPOTS = [

@@ -198,6 +198,6 @@ def test_a_very_large_link_cut_off_in_mid_handshake_is_silent_until_its_busiest_
     assert [alert.kind.name for alert in closed(alerts_of(write(path, link, attack)))] == ["syn_flood"]
 
 
-def test_flows_outside_a_tunnel_leave_the_subscribers_cells_empty(path):
+def test_flows_outside_a_tunnel_have_no_teid_and_session_0(path):
     rows = csv.DictReader(command("flows", write(path, scan())).stdout.splitlines())
-    assert {(row["teid"], row["qfi"], row["session"]) for row in rows} == {("", "", "")}
+    assert {(row["teid"], row["qfi"], row["session"]) for row in rows} == {("", "", "0")}

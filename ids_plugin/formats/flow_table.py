@@ -42,7 +42,7 @@ def _flow_columns(batch: FlowBatch) -> dict[str, Column]:
         **_both_sides(records, "flags", batch.lacks.get("tcp_flags", False) & (records["protocol"] == TCP)),
         "teid": integers(uplink_teid(records), blank=NO_TEID),
         "qfi": integers(np.where(records["marks"] & HAS_QFI, records["qfi"], np.int64(-1)), blank=-1),
-        "session": integers(records["session"], blank=0),
+        "session": integers(records["session"]),
         "application": names(records["application"], batch.applications),
         "flow_id": integers(records["flow_id"]),
     }

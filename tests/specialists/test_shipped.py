@@ -1,13 +1,19 @@
+import numpy as np
 import pytest
 
 from ids_plugin.capture.files import Reading
 from ids_plugin.detect.bundle import load_detector, read_extras, read_manifest, shipped_models
 from ids_plugin.errors import UsageError
+from ids_plugin.learn.captures import Capture
+from ids_plugin.learn.examples import rows_of
 from ids_plugin.learn.table import read_table
 from ids_plugin.pipeline import schema_for
 from ids_plugin.replay import replay
 from ids_plugin.settings import Settings
+from ids_plugin.synthetic.crowd import Crowd
 from ids_plugin.synthetic.demo import write_demo
+from ids_plugin.synthetic.script import ipv4
+from ids_plugin.synthetic.writer import write_pcap
 
 MODELS = ["nsl-kdd-full", "nsl-kdd"]
 
@@ -45,3 +51,21 @@ def test_the_live_model_alerts_with_each_specialists_score(tmp_path):
         assert [vote["role"] for vote in alert.votes] == ["DoS", "Probe", "R2L", "U2R", "novelty", "meta"]
         assert all(0 <= vote["score"] <= 1 for vote in alert.votes)
     assert set(read_extras("nsl-kdd")) == {"attacks", "usual"}
+
+
+def test_the_live_models_card_says_what_flows_cannot_show():
+    assert any("R2L" in spot and "U2R" in spot for spot in read_manifest("nsl-kdd").card["blind_spots"])
+
+
+@pytest.mark.parametrize("subscribers", [300, 20_000])
+def test_on_a_busy_link_the_live_model_is_quiet_and_its_gate_agrees(subscribers, tmp_path):
+    crowd = Crowd(np.random.default_rng(9), ipv4("10.45.0.2", np.arange(subscribers)))
+    with (capture := tmp_path / "crowd.pcap").open("wb") as file:
+        write_pcap(file, [crowd.traffic(max(20_000 / subscribers, 2))], snap=0)
+    detector, alerts = load_detector("nsl-kdd"), []
+    replay([capture], detector, Settings(), alerts.extend, Reading())
+    assert not alerts
+    schema = schema_for(detector)
+    values = np.concatenate([each.values.copy() for each in rows_of(Capture(capture), schema, Settings())])
+    rows = schema.encoder(detector.columns)(np.random.default_rng(0).permutation(values)[:2000])
+    assert np.equal(detector.judge(rows), detector.judge_exactly(rows)).all(axis=0).mean() >= 0.995

@@ -52,16 +52,17 @@ def on_pytorch(model: str, batch: int) -> SpecialistEnsemble:
     return detector
 
 
-def rows_in(data: Path, detector: SpecialistEnsemble) -> Array:
+def rows_in(data: Path, detector: SpecialistEnsemble) -> list[Array]:
+    """Those of a table, or of each capture."""
     if not is_manifest(data):
-        return read_table(data, detector.schema).encoded(detector.columns)
+        return [read_table(data, detector.schema).encoded(detector.columns)]
     schema = schema_for(detector)
     encode = schema.encoder(detector.columns)
 
     def rows(capture: Capture) -> list[Array]:
         return [encode(each.values).copy() for each in rows_of(capture, schema, Settings())]
 
-    return np.concatenate([part for _, parts in each_readable(read_captures(data), rows) for part in parts])
+    return [np.concatenate(parts) for _, parts in each_readable(read_captures(data), rows) if parts]
 
 
 def microseconds(judge: Callable[[Array], object], rows: Array, batch: int) -> float:
@@ -77,7 +78,8 @@ def microseconds(judge: Callable[[Array], object], rows: Array, batch: int) -> f
 def main(data: Path, model: str) -> None:
     torch.set_num_threads(1)
     ours = ensemble(model)
-    every_row, random = rows_in(data, ours), np.random.default_rng(0)
+    files = rows_in(data, ours)
+    every_row, random = np.concatenate(files), np.random.default_rng(0)
     distinct = every_row[np.sort(distinct_rows(every_row))]
     rows = random.permutation(distinct)[:_NETWORK_ROWS]
     scrambled = random.permuted(rows[random.integers(len(rows), size=100_000)], axis=0)
@@ -99,12 +101,16 @@ def main(data: Path, model: str) -> None:
     peer = next(iter(times.values()))
     lines = ([name, f"{each:.2f}", f"{peer / each:.1f}"] for name, each in times.items())
     click.echo(table(["", "Microseconds a row", "Times as fast"], lines))
-    exact, gated = load_detector(model, exact=True).judge(every_row), ours.judge(every_row)
-    same = exact.attack == gated.attack
-    click.echo(
-        f"\nOf {len(every_row):,} rows, the gate keeps the verdict of {same.mean():.2%}, "
-        f"and the kind as well of {np.mean(same & (exact.kind == gated.kind)):.2%}."
-    )
+    exact = load_detector(model, exact=True).judge(every_row)
+    gated = {"as one stream": np.array(ours.judge(every_row))}
+    if len(files) > 1:
+        gated["each capture alone"] = np.hstack([ensemble(model).judge(each) for each in files])
+    for way, (attack, _, kind) in gated.items():
+        same = exact.attack == attack
+        click.echo(
+            f"\nOf {len(every_row):,} rows, {way}, the gate keeps the verdict of {same.mean():.3%}, "
+            f"and the kind as well of {np.mean(same & (exact.kind == kind)):.2%}."
+        )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ids_plugin.features.datasets import kdd, nidd, unsw
 from ids_plugin.features.datasets.declaration import CATEGORY, LABEL, LEAKING, Declaration
-from ids_plugin.incidents.kinds import name_for
+from ids_plugin.incidents.kinds import KINDS, name_for
 from ids_plugin.learn.sheet import Layout
 
 _KDD_FAMILIES = {
@@ -18,6 +18,7 @@ _KDD_FAMILIES = {
 FAMILIES = {name: family for family, names in _KDD_FAMILIES.items() for name in names.split()}
 """NSL-KDD's attacks. In the other datasets a type is its own family."""
 _FAMILY_OF_KIND = {name_for(name): family for name, family in FAMILIES.items()}
+_FAMILY_OF_KIND |= {name: "DoS" for name, kind in KINDS.items() if kind.by_target}  # floods that it never had
 
 _ROW_NUMBERS = ("", "id")
 _UNSW_RAW = (

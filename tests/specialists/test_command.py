@@ -35,3 +35,8 @@ def test_the_families_are_those_that_the_papers_counts_imply(shared_data):
     families = Counter(test.families.tolist())
     assert (families["DoS"], families["Probe"], families["R2L"] + families["U2R"]) == (7460, 2421, 2952)
     assert [family_of(name, "nsl-kdd") for name in ("worm", "httptunnel")] == ["DoS", "R2L"]
+
+
+@pytest.mark.parametrize("kind", ["http_flood", "slow_dos", "amplification"])
+def test_floods_that_the_dataset_never_had_are_dos_too(kind):
+    assert (family_of(kind, "nsl-kdd"), family_of(kind, "probe")) == ("DoS", kind)

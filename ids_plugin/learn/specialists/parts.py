@@ -7,7 +7,6 @@ import pandas as pd
 
 from ids_plugin.compiled import Array
 from ids_plugin.errors import UsageError
-from ids_plugin.incidents.kinds import kind_named
 from ids_plugin.learn.datasets import family_of
 from ids_plugin.learn.examples import digests
 from ids_plugin.learn.specialists.recipe import METHODS, Architecture, EnsembleRecipe
@@ -34,18 +33,13 @@ class Parts(NamedTuple):
 def families_of(table: Table, schema: str) -> tuple[list[str], Array]:
     """The families, and for each row 0 if it is normal or else its family's number from 1."""
     codes, kinds = pd.factorize(table.kinds)
-    families = np.array([_family(kind, schema) for kind in kinds])[codes]
+    families = np.array([family_of(kind, schema) for kind in kinds])[codes]
     names = np.unique(families[table.attack])
     if not len(names) or table.attack.all():
         raise UsageError("training needs both benign and attack rows; add data of the missing class")
     if len(names) > MAX_FAMILIES:
         raise UsageError(f"the labels name {len(names)} families; merge them into at most {MAX_FAMILIES}")
     return names.tolist(), (np.searchsorted(names, families) + 1) * table.attack
-
-
-def _family(kind: str, schema: str) -> str:
-    """Captures hold floods that NSL-KDD has no name for."""
-    return "DoS" if schema == "nsl-kdd" and kind_named(kind).by_target else family_of(kind, schema)
 
 
 def architectures(families: list[str], classes: Array, recipe: EnsembleRecipe) -> list[Architecture]:

@@ -27,9 +27,9 @@ _MAX_LEAD = 10 * SECOND
 
 class Metering:
     def __init__(self, settings: Settings, cuts: Cuts, workers: int, *, live: bool) -> None:
-        self._settings, self._live = settings, live
+        self._settings, self._live, self._workers = settings, live, workers
         self._parts = min(max(workers // 2, 1), _MAX_PARTS)
-        self._pool = Pool() if workers > 1 else None
+        self._pool = Pool() if workers > 2 else None
         self._following = threading.Lock()
         self._settled = 0
         self.stages = 2 if self._parts == 1 else 2 + self._parts
@@ -37,8 +37,11 @@ class Metering:
 
     @property
     def at_once(self) -> int:
-        """The stages that cannot wait, since they read bytes that the kernel's ring wants back."""
-        return int(self._live) if self._plain else self.stages
+        """The stages that the reader does itself, while it has the bytes. The kernel's ring wants them back.
+
+        Of two workers it also meters: that is half the work, and the packets are still in its core's cache.
+        """
+        return 1 if self._pool and self._plain else self.stages
 
     def replace_meter(self, cuts: Cuts) -> Meter:
         """Returns the old one."""
@@ -50,7 +53,7 @@ class Metering:
         packets = self.source.decoder.decode(
             frames, self._pool.empty if self._pool and self._parts == 1 else None
         )
-        if self._pool and abs(frames.times[-1] - self._settled) > _MAX_LEAD and _has_pfcp(packets):
+        if self._workers > 1 and abs(frames.times[-1] - self._settled) > _MAX_LEAD and _has_pfcp(packets):
             self._settled = frames.times[0]
             yield SETTLE
         yield from self._count(frames.data, packets, then)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ids_plugin.capture.frames import Frames
 from ids_plugin.compiled import Array
-from ids_plugin.detect.detector import Detector
+from ids_plugin.detect.detector import Detector, is_rationed
 from ids_plugin.detect.drift import Drift
 from ids_plugin.errors import UsageError
 from ids_plugin.exports.source import ExportSource, Step, require_exportable
@@ -83,7 +83,7 @@ class Pipeline:
         for lane in [_PACKETS] * packets + [_EXPORTS] * exports:
             self._judge(lane)
         stages = self._metering.stages + STAGES
-        self._line = Line(stages, workers, side_by_side=stages - 2)
+        self._line = Line(stages, workers, side_by_side=None if is_rationed(detector) else stages - 2)
 
     def __enter__(self) -> Self:
         return self

@@ -31,7 +31,7 @@ def drivers_from(columns: Sequence[str], pushes: Array) -> list[tuple[str, float
 
 
 class Detector(Protocol):
-    """Judges float32 rows whose columns are `columns`. A verdict depends on its own row alone."""
+    """Judges float32 rows whose columns are `columns`. A verdict depends on its row, unless rationed."""
 
     model: str
     profile: str
@@ -46,3 +46,8 @@ class Detector(Protocol):
     def judge(self, rows: Array) -> Verdicts: ...
 
     def explain(self, row: Array) -> Explanation: ...
+
+
+def is_rationed(detector: Detector) -> bool:
+    """Whether only a share of the rows get its full attention. Batches must then come in order to repeat."""
+    return "network_share" in detector.settings

@@ -38,7 +38,7 @@ class Line:
     The jobs of the stage `side_by_side` may run at once. Each must yield exactly one job.
     """
 
-    def __init__(self, stages: int, workers: int, side_by_side: int) -> None:
+    def __init__(self, stages: int, workers: int, side_by_side: int | None) -> None:
         self._stages, self._side_by_side, self._workers = stages, side_by_side, workers
         self._queues: list[deque[_Place]] = [deque() for _ in range(stages)]
         self._busy = [False] * stages

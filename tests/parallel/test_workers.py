@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.inputs import capture, random_flood
 from ids_plugin.capture.files import Reading, read_frames
 from ids_plugin.capture.frames import Frames
 from ids_plugin.decode.decoder import NO_DATA, Decoder
@@ -35,6 +36,12 @@ def test_the_same_events_and_summary(demo, n4_and_scan, tmp_path, workers):
     assert (events, summary) == replayed(paths, state_dir=tmp_path)
     assert summary["incidents_by_kind"]["port_scan"] == 4
     assert max(each["sources"] for each in summary["incidents"]) > 7000
+
+
+def test_a_model_that_rations_its_networks_gives_the_same_events(tmp_path):
+    path = capture(tmp_path / "flood.pcap", random_flood, 60_000)
+    one, two = (replayed([path], model="nsl-kdd", workers=count) for count in (1, 2))
+    assert one == two and one[0]
 
 
 def test_nfstream_gives_the_same_events(n4_and_scan, tmp_path):

@@ -1,14 +1,12 @@
 """A cap on the share of rows that reach the networks, so that no traffic can make the ensemble slow."""
 
-import threading
-
 import numpy as np
 
 from ids_plugin.compiled import Array
 
 
-class Allowance(threading.local):
-    """Each row earns `share` of a turn, and up to `reserve` turns are saved. Each thread has its own."""
+class Allowance:
+    """Each row earns `share` of a turn, and up to `reserve` turns are saved."""
 
     def __init__(self, share: float, reserve: float) -> None:
         self._share, self._reserve, self._turns = max(share, 0), max(reserve, 0), max(reserve, 0)

@@ -12,21 +12,22 @@ from ids_plugin.detect.detector import Verdicts
 _BATCH = 8192  # no more rows than the cache lets wait
 
 
-class Remembering(threading.local):
-    """Each thread has a cache of its own, so that several can judge at once."""
+class Remembering:
+    """Threads take turns, so `judge` may keep a state too."""
 
     def __init__(self, judge: Callable[[Array], Verdicts], columns: int) -> None:
-        self._judge, self._cache = judge, empty_cache(columns)
+        self._judge, self._cache, self._turn = judge, empty_cache(columns), threading.Lock()
 
     def __call__(self, rows: Array) -> Verdicts:
         """`rows` come from `as_rows`."""
         codes = np.empty(len(rows), np.int32)
-        try:
-            for start in range(0, len(rows), _BATCH):
-                self._fill(rows[start : start + _BATCH], codes[start : start + _BATCH])
-        except BaseException:
-            self._cache.slots[:] = 0  # some wait for a verdict that will never come
-            raise
+        with self._turn:
+            try:
+                for start in range(0, len(rows), _BATCH):
+                    self._fill(rows[start : start + _BATCH], codes[start : start + _BATCH])
+            except BaseException:
+                self._cache.slots[:] = 0  # some wait for a verdict that will never come
+                raise
         return Verdicts(codes & 1 > 0, codes & 2 > 0, (codes >> 2).astype(np.uint8))
 
     def _fill(self, rows: Array, codes: Array) -> None:

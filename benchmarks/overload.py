@@ -9,14 +9,13 @@ daemon's memory stays flat.
 
 import argparse
 import contextlib
+import math
 import re
 import signal
 import socket
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +23,7 @@ import numpy as np
 from benchmarks.live import _CLIENT_MAC, Sender, holds
 from training.lab.daemon import Daemon
 from training.lab.hosts import INTERFACE, SERVER, Host, linked_hosts
+from training.lab.repeating import background
 
 FIRST_RATE, REFINEMENTS, TRIAL_SECONDS = 50_000, 3, 8
 SCAN_RATE = 10  # ports a second
@@ -43,23 +43,14 @@ class Flooder(Sender):
         ends[:, 2], ends[:, 3] = 1024 + source, 7000 + target
 
 
-@contextlib.contextmanager
-def slowed(daemon: Daemon, share: float) -> Iterator[None]:
-    done = threading.Event()
-
+def slowed(daemon: Daemon, share: float) -> contextlib.AbstractContextManager[None]:
     def pause_and_resume() -> None:
-        while not done.wait(_PERIOD * share):
-            daemon.process.send_signal(signal.SIGSTOP)
-            time.sleep(_PERIOD * (1 - share))
-            daemon.process.send_signal(signal.SIGCONT)
+        time.sleep(_PERIOD * share)
+        daemon.process.send_signal(signal.SIGSTOP)
+        time.sleep(_PERIOD * (1 - share))
+        daemon.process.send_signal(signal.SIGCONT)
 
-    thread = threading.Thread(target=pause_and_resume)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    return background(pause_and_resume, math.inf)
 
 
 def capacity(daemon: Daemon, sender: Sender) -> float:

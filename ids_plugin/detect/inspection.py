@@ -47,7 +47,7 @@ class CounterInspection:
         self._cascade = Cascade(self._program, width)
 
     def judge(self, rows: Array) -> Verdicts:
-        return self._cascade.judge(self._with_graph(as_rows(rows, len(self.columns))))
+        return self._cascade.judge(self._for_kernel(rows)[0])
 
     def scores(self, rows: Array) -> Array:
         """Ranks rows by verdict, then by the mean probability of all members. Attacks are above 0.5."""
@@ -61,11 +61,11 @@ class CounterInspection:
         return np.asarray(self.judge(rows).attack + sum(probabilities) / len(self._members)) / 2
 
     def explain(self, row: Array) -> Explanation:
-        rows = as_rows(row[np.newaxis], len(self.columns))
+        rows, by_graph = self._for_kernel(row[np.newaxis])
         scores, weights = np.full(len(self._members), np.nan), np.zeros((2, len(self.columns) + 1))
-        trace_route(self._program, self._means, self._with_graph(rows)[0], scores, weights)
-        if self._graph:
-            scores[0] = self._graph_scores(self._graph, rows)[0]
+        trace_route(self._program, self._means, rows[0], scores, weights)
+        if by_graph is not None:
+            scores[0] = by_graph[0]
         votes = [
             {**member, "verdict": "attack" if score > threshold else "benign", "score": score}
             for member, threshold, score in zip(self._members, self._thresholds, scores.tolist(), strict=True)
@@ -73,11 +73,13 @@ class CounterInspection:
         ]
         return Explanation(votes, drivers_from(self.columns, weights[0]))
 
-    def _with_graph(self, rows: Array) -> Array:
+    def _for_kernel(self, rows: Array) -> tuple[Array, Array | None]:
+        """The rows as the kernel reads them, and a graph's scores if the first stage is one."""
+        rows = as_rows(rows, len(self.columns))
         if not self._graph:
-            return rows
-        said = self._graph_scores(self._graph, rows) > self._thresholds[0]
-        return as_rows(np.column_stack([rows, said]), len(self.columns) + 1)
+            return rows, None
+        scores = self._graph_scores(self._graph, rows)
+        return as_rows(np.column_stack([rows, scores > self._thresholds[0]]), len(self.columns) + 1), scores
 
     def _graph_scores(self, graph: GraphScorer, rows: Array) -> Array:
         try:

@@ -7,7 +7,6 @@ and judged apart, in a round of their own, so that they too count at their own t
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +101,7 @@ class ExportSource:
                 flows, records = records[joined], records[~joined]
                 self._counts.update(received=len(flows), whole=len(flows))
                 self._subscribers.place(flows)
-                yield from self._unmarked([Step(False, FlowBatch(as_flows(flows), _UNNAMED))])
+                yield self._unmark(as_flows(flows))
             yield from self._unmarked(self.add(records))
         yield from self._unmarked(self.finish())
 
@@ -133,12 +132,13 @@ class ExportSource:
         return [problem]
 
     def _unmarked(self, steps: Iterable[Step]) -> Iterator[FlowBatch]:
-        for _, batch in steps:
-            if batch:
-                bits = batch.records["application"] >> LABEL_BITS
-                lacks = {name: bits >> bit & 1 != 0 for bit, name in enumerate(LACKABLE) if self._whole}
-                self.thin.unmark(batch.records)
-                yield replace(batch, lacks=lacks)
+        return (self._unmark(batch.records) for _, batch in steps if batch)
+
+    def _unmark(self, flows: Array) -> FlowBatch:
+        bits = flows["application"] >> LABEL_BITS
+        lacks = {name: bits >> bit & 1 != 0 for bit, name in enumerate(LACKABLE) if self._whole}
+        self.thin.unmark(flows)
+        return FlowBatch(flows, _UNNAMED, lacks)
 
     def _usable(self, records: Array) -> Array:
         if not self._needs:

@@ -26,11 +26,11 @@ class Standing(NamedTuple):
 
 class Reader:
     def __init__(self, entries: Array) -> None:
-        self.entries = entries
+        self._entries = entries
         self._latest, self._samples = entries["parties"]["flow"], entries["samples"]
 
     def standing(self, slot: int, by_target: bool) -> Standing:
-        party, dominant, first, last, slices, totals = _read(self.entries, slot, by_target)
+        party, dominant, first, last, slices, totals = _read(self._entries, slot, by_target)
         return Standing(as_flow(self._latest[slot, party]), dominant, first, last, slices, Totals(*totals))
 
     def sample(self, slot: int, number: int) -> Flow:

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ids_plugin.features.probe.extractor import CHURN
 from ids_plugin.flow.record import SECOND
 from ids_plugin.formats.health import HealthEvent
 from ids_plugin.settings import Settings
 
 MAX_LAG_SECONDS = 2.0
-CHURN = 10 * SECOND
-"""A table of windows that is replaced as quickly as this forgets a slow attacker between packets."""
 REMIND_AFTER = 3600 * SECOND
 
 RECOVERIES = {

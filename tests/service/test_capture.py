@@ -16,8 +16,9 @@ from ids_plugin.errors import UsageError
 from ids_plugin.flow.record import PACKET, SECOND, TAGGED, TCP
 from ids_plugin.settings import CaptureSettings
 from tests.packets import udp
-from tests.service.traffic import background, mute, send_udp, tun_device, udp_socket
+from tests.service.traffic import mute, send_udp, tun_device, udp_socket
 from tests.sinks.rsyslog import eventually
+from training.lab.repeating import background
 
 
 class Tap:

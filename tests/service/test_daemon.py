@@ -13,9 +13,10 @@ from ids_plugin.detect.manifest import Manifest
 from ids_plugin.detect.profile import Profile
 from ids_plugin.learn.fit import ModelPool
 from ids_plugin.learn.learners import Recipe
-from tests.service.traffic import background, cli, mute, scan, send_udp, udp_socket
+from tests.service.traffic import cli, mute, scan, send_udp, udp_socket
 from tests.sinks.rsyslog import eventually
 from training.lab.daemon import Daemon
+from training.lab.repeating import background
 
 
 def health(daemon):

@@ -17,8 +17,9 @@ from ids_plugin.service.metrics import METRICS, PREFIX, Metrics, flattened
 from ids_plugin.service.warmup import warm_up
 from ids_plugin.settings import Settings
 from ids_plugin.sinks.fanout import Sinks
-from tests.service.traffic import background, mute, send_udp
+from tests.service.traffic import mute, send_udp
 from tests.sinks.rsyslog import eventually
+from training.lab.repeating import background
 
 
 @contextlib.contextmanager

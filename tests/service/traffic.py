@@ -8,13 +8,12 @@ import socket
 import struct
 import subprocess
 import sys
-import threading
-import time
 
 from ids_plugin.capture.files import Reading, read_frames
 from ids_plugin.flow.record import SECOND
 from ids_plugin.synthetic.script import joined
 from ids_plugin.synthetic.writer import write_pcap
+from training.lab.repeating import background
 
 START = 1_767_268_800 * SECOND
 _TUNSETIFF, _TUN_WITHOUT_HEADER = 0x400454CA, 0x1001
@@ -47,24 +46,6 @@ def mute(client, server):
 
 def scan(client, target):
     return client.run(f"nmap -n -Pn -sS --host-timeout 50s {target}")
-
-
-@contextlib.contextmanager
-def background(step, seconds=120):
-    """Calls `step` again and again during the block, and never for longer than `seconds`."""
-    done, deadline = threading.Event(), time.monotonic() + seconds
-
-    def repeat():
-        while not done.is_set() and time.monotonic() < deadline:
-            step()
-
-    thread = threading.Thread(target=repeat)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 @contextlib.contextmanager

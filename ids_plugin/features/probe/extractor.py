@@ -53,8 +53,8 @@ _GROUP = 2048
 _CROWD = 1 << 15
 """Windows set aside for the peers of very busy hosts, so that a flood cannot push out a quiet attacker's."""
 _VERY_BUSY = 4096  # new flows in the short horizon
-_CHURN, _LIVES = 10 * SECOND, 32
-"""While the whole table is replaced within `_CHURN`, the windows of one flow in `_LIVES` outlast that many
+CHURN, _LIVES = 10 * SECOND, 32
+"""While the whole table is replaced within `CHURN`, the windows of one flow in `_LIVES` outlast that many
 passes of the hand. A quiet attacker then draws such a flow sooner or later, and is not forgotten again."""
 _WIDTH = len(COLUMNS)
 _NO_RECORDS = np.empty(0, FLOW)
@@ -214,7 +214,7 @@ def _find_keys(key: Array, flow: Record, keys: Record) -> None:
 @inline
 def _count_group(tables: _Tables) -> None:
     state = tables.state[0]
-    state.churning &= abs(state.now - state.replaced_at) < _CHURN
+    state.churning &= abs(state.now - state.replaced_at) < CHURN
     for at in range(state.waiting):
         _find_keys(tables.key, tables.group[at], tables.keys[at])
     for at in range(state.waiting):
@@ -268,7 +268,7 @@ def _open_window(tables: _Tables, hashed: np.uint64, crowded: bool, row: int) ->
         state.hand = slot
         state.opened += 1
         if not state.opened % (stop - start):
-            state.churning, state.replaced_at = abs(state.now - state.replaced_at) < _CHURN, state.now
+            state.churning, state.replaced_at = abs(state.now - state.replaced_at) < CHURN, state.now
     _prefetch_window(tables, slot + 12)
     occupy(tables.cells, tables.windows, slot, hashed)
     tables.windows[slot].row = row
